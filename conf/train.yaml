@@ -1,0 +1,31 @@
+defaults:
+  - _self_
+  - data: default
+  - model: ials
+  - trainer: default
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+epochs: null          # train exactly this many; null stops when validation stops improving
+refit: true           # then train again on every row, for the best number of epochs
+seed: 0
+threads: null         # null uses every core
+deterministic: false  # make every model repeat exactly, which may be slower
+
+out: runs/${hydra:runtime.choices.model}/${now:%Y-%m-%d_%H-%M-%S}
+overwrite: false      # replace the run in `out`, once the new one succeeds
+resume: false         # go on from the checkpoints in `out`
+
+hydra:
+  output_subdir: null
+  job:
+    chdir: false
+  run:
+    dir: .
+  sweep:
+    dir: runs/sweep/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: ${hydra.job.num}
+  help:
+    app_name: penchant train
+    header: "Train a recommender, for example: penchant train model=bpr data.path=plays.csv out=runs/plays"

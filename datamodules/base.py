@@ -1,0 +1,85 @@
+"""What the datamodules share. A batch is a large slice of an epoch: no workers, no Python for each row."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from math import ceil
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from penchant.datamodules.interactions import Interactions
+from penchant.evaluation.exam import Exam
+
+Batch = TypeVar("Batch", bound=Any)
+
+SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
+
+
+@dataclass
+class Epoch:
+    """A sized iterable, which is all that Lightning asks of a loader."""
+
+    batches: Callable[[], Iterator]
+    length: int
+
+    def __iter__(self) -> Iterator:
+        return self.batches()
+
+    def __len__(self) -> int:
+        return self.length
+
+
+class DataModule(LightningDataModule, Generic[Batch]):
+    """Deals out the users in a new random order each epoch, as slices for kernels or as shuffled minibatches."""
+
+    def __init__(
+        self,
+        data: Interactions,
+        examples_per_user: Tensor,
+        batch_size: int | None,
+        slice_size: int = SLICE_SIZE,
+    ) -> None:
+        super().__init__()
+        self.data, self.examples_per_user, self.batch_size = data, examples_per_user, batch_size
+        self.examples = int(examples_per_user.sum())
+        self.slices = ceil(self.examples / slice_size)
+        self.batches_per_slice = ceil(self.examples / self.slices / batch_size) if batch_size else 1
+        self.seed = 0
+        self.exam: Exam | None = None
+
+    def slice(self, users: Tensor, seed: int) -> Batch:
+        """The examples of the given users, each user's side by side. `batch[positions]` picks some."""
+        raise NotImplementedError
+
+    def batches(self, epoch: int) -> Iterator[Batch]:
+        order_seed, *seeds = (
+            np.random.SeedSequence([self.seed, epoch]).generate_state(1 + self.slices).tolist()
+        )
+        generator = torch.Generator().manual_seed(order_seed)
+        users = self.examples_per_user.nonzero().squeeze(1).int()
+        users = users[torch.randperm(len(users), generator=generator)]
+        edges = torch.arange(1, self.slices) * self.examples // self.slices
+        cuts = torch.searchsorted(self.examples_per_user[users].cumsum(0), edges).tolist()
+        for some_users, seed in zip(users.tensor_split(cuts), seeds, strict=True):
+            examples = self.slice(some_users, seed)
+            if self.batch_size is None:
+                yield examples
+            else:
+                shuffled = torch.randperm(len(examples), generator=generator)
+                yield from (examples[part] for part in shuffled.tensor_split(self.batches_per_slice))
+
+    def train_dataloader(self) -> Epoch:
+        def current() -> Iterator[Batch]:
+            assert self.trainer is not None
+            yield from self.batches(self.trainer.current_epoch)
+
+        return Epoch(current, self.slices * self.batches_per_slice)
+
+    def val_dataloader(self) -> Epoch:
+        return Epoch(lambda: iter([self.exam]), 1)
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        return batch  # made where it is used

@@ -1,0 +1,89 @@
+"""The map between users' ids and dense numbers."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy import ndarray
+
+
+class Ids:
+    """Id number `n` is `values[n]`. Ids keep their type but are compared as text, so 196 finds "196"."""
+
+    def __init__(self, values: pa.Array) -> None:
+        self.values = values
+
+    @classmethod
+    def encode(cls, column: pa.ChunkedArray) -> tuple["Ids", ndarray]:
+        """The distinct ids, and each row's number. They are sorted, so row order changes nothing."""
+        chunks = pc.dictionary_encode(column).unify_dictionaries().chunks
+        found = chunks[0].dictionary
+        if is_text(found):
+            found = pc.utf8_trim_whitespace(found.cast(pa.string()))
+        distinct = _as_typed(found.unique())
+        keys = {"length": pc.binary_length(distinct)} if is_text(distinct) else {}  # "9" before "10"
+        table = pa.table({**keys, "id": distinct})
+        ids = cls(distinct.take(pc.sort_indices(table, [(key, "ascending") for key in table.column_names])))
+        renumber = pc.index_in(_as_typed(found), ids.values).to_numpy()
+        numbers, start = np.empty(len(column), np.int32), 0
+        for chunk in chunks:
+            renumber.take(chunk.indices.to_numpy(), out=numbers[start : start + len(chunk)])
+            start += len(chunk)
+        return ids, numbers
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def _text(self) -> pa.Array:
+        return self.values.cast(pa.string())
+
+    @cached_property
+    def _number_of(self) -> dict[str, int]:
+        return {text: number for number, text in enumerate(self._text.to_pylist())}
+
+    def find(self, ids: Sequence[Any] | pa.Array) -> ndarray:
+        """The number of each id, or −1."""
+        if isinstance(ids, pa.Array):
+            return pc.index_in(ids.cast(pa.string()), self._text).fill_null(-1).to_numpy()
+        return np.array([self._number_of.get(_as_text(each), -1) for each in ids], np.int32)
+
+    def extended(self, other: "Ids") -> tuple["Ids", ndarray]:
+        """These ids followed by the new ones among `other`, and the number that each of `other` has there."""
+        numbers = self.find(other.values).copy()
+        new = numbers < 0
+        if not new.any():
+            return self, numbers
+        numbers[new] = len(self) + np.arange(new.sum())
+        ours, theirs = (
+            (self.values, other.values)
+            if self.values.type == other.values.type
+            else (self._text, other._text)
+        )
+        return Ids(pa.concat_arrays([ours, theirs.filter(new)])), numbers
+
+    def __getitem__(self, numbers: ndarray) -> pd.Series:
+        return self.values.take(numbers).to_pandas()
+
+
+def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
+    return values.type in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _as_typed(values: pa.Array) -> pa.Array:
+    """Whole floats are integers that passed through a column with gaps."""
+    if (
+        pa.types.is_floating(values.type)
+        and np.all(np.abs(values.to_numpy()) < 2**53)
+        and not np.any(values.to_numpy() % 1)
+    ):
+        return values.cast(pa.int64())
+    return values
+
+
+def _as_text(value: Any) -> str:
+    return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value).strip()

@@ -1,0 +1,70 @@
+"""Merged interactions as a sparse users × items matrix: what a model trains on."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from penchant import kernels
+from penchant.datamodules.rows import Rows
+from penchant.kernels import Sparse
+
+
+@dataclass(frozen=True)
+class Interactions:
+    seen: Sparse  # each user's items, sorted
+    values: Tensor  # float32, one for each entry of `seen`
+    times: Tensor | None  # float64 Unix seconds, likewise
+    item_count: int
+    min_value: float | None = None
+    triples: Tensor | None = field(
+        default=None, repr=False
+    )  # given (user, preferred, other) as (3, n), by user
+
+    @classmethod
+    def from_rows(
+        cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None
+    ) -> "Interactions":
+        """`rows` must be sorted by pair."""
+        pairs = rows.merged(duplicates)
+        indptr = np.searchsorted(pairs.users, np.arange(shape[0] + 1, dtype=np.int32))
+        seen = Sparse(torch.from_numpy(indptr), torch.from_numpy(pairs.items))
+        times = None if pairs.times is None else torch.from_numpy(pairs.times)
+        triples = (
+            None if rows.others is None else torch.from_numpy(np.stack([rows.users, rows.items, rows.others]))
+        )
+        return cls(seen, torch.as_tensor(pairs.values), times, shape[1], min_value, triples)
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @property
+    def user_count(self) -> int:
+        return len(self.seen.indptr) - 1
+
+    def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Whether each pair is here. The ids may run past this matrix's."""
+        rows = torch.from_numpy(users).clamp(max=self.user_count - 1)
+        return (self.seen.find(rows, torch.from_numpy(items)) >= 0).numpy() & (users < self.user_count)
+
+    def is_like(self, values: Tensor) -> Tensor:
+        return values >= self.min_value if self.min_value is not None and self.min_value > 0 else values > 0
+
+    @cached_property
+    def likes(self) -> Sparse:
+        liked = self.is_like(self.values)
+        return self.seen if liked.all() else self.seen.where(liked)
+
+    @cached_property
+    def popularity(self) -> Tensor:
+        """How many users like each item."""
+        return torch.bincount(self.likes.indices, minlength=self.item_count).float()
+
+    def by_item(self) -> tuple[Sparse, Tensor]:
+        """The transpose: each item's users, and their values."""
+        indptr, (users, values) = kernels.group_by(
+            self.seen.indices, self.item_count, self.seen.rows, self.values
+        )
+        return Sparse(indptr, users), values

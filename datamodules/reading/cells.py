@@ -1,0 +1,153 @@
+"""Columns of cells as ids, numbers and times. A cell that cannot be read is named with its line."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy import ndarray
+
+from penchant.datamodules.ids import Ids, is_text
+from penchant.datamodules.reading.table import Table
+from penchant.errors import InputError
+
+MAX_VALUE = 1e12  # sums of squares must stay within float32
+LATEST_SECOND = 1e11  # the year 5138: larger times count in finer units
+GROUP_MARKS = "' \u00a0\u202f"
+CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
+
+
+@dataclass(frozen=True)
+class Cells:
+    table: Table
+    role: str
+    column: pa.ChunkedArray
+
+    def refuse(self, bad: Any, problem: str) -> None:
+        """Raise if the mask marks any cell."""
+        if (bad := np.asarray(bad)).any():
+            row = int(bad.argmax())
+            cell = self.column[row].as_py()
+            what = (
+                f"the {self.role} is missing"
+                if cell is None or not str(cell).strip()
+                else f"the {self.role} {str(cell)[:60]!r} {problem}"
+            )
+            more = f" {bad.sum():,} rows are like this." if bad.sum() > 1 else ""
+            raise InputError(f"{self.table.locate(row)}: {what}.{more}")
+
+    def ids(self) -> tuple[Ids, ndarray]:
+        if self.column.null_count or pa.types.is_floating(self.column.type):
+            self.refuse(self.column.is_null(nan_is_null=True), "is not an id")
+        if pa.types.is_nested(self.column.type):
+            raise self.table.unclear(f"the {self.role} column holds lists, but each row needs a single id")
+        ids, numbers = Ids.encode(self.column)
+        if is_text(ids.values):
+            broken = pc.match_substring_regex(ids.values, r"^$|[\r\n]")
+            if broken.true_count:
+                self.refuse(
+                    np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote"
+                )
+        return ids, numbers
+
+    def numbers(self, decimal: str | None) -> ndarray:
+        numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers()
+        self.refuse(~np.isfinite(numbers), "is not a finite number")
+        self.refuse((numbers > MAX_VALUE) | (numbers < -MAX_VALUE), f"is beyond the limit of ±{MAX_VALUE:g}")
+        return numbers.astype(np.float32)
+
+    def times(self, day_first: bool | None) -> ndarray:
+        """Unix seconds. Times with no zone are taken as UTC."""
+        if pa.types.is_timestamp(self.column.type) or pa.types.is_date(self.column.type):
+            seconds = _seconds(self.column.to_pandas(date_as_object=False))
+        elif self._is_text:
+            seconds = self._parsed_times(day_first)
+        else:
+            seconds = _epoch_seconds(self._typed_numbers())
+        self.refuse(
+            ~np.isfinite(seconds),
+            "is not a time. Use Unix time or 2024-03-14 09:30, or set data.columns.time=false",
+        )
+        return seconds
+
+    @property
+    def _is_text(self) -> bool:
+        return is_text(self.column) or pa.types.is_dictionary(self.column.type)
+
+    def _typed_numbers(self) -> ndarray:
+        try:
+            return np.require(self.column.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+        except pa.ArrowException:
+            raise self.table.unclear(
+                f"the {self.role} column holds {self.column.type}, not numbers"
+            ) from None
+
+    def _distinct_text(self) -> tuple[pd.Series, ndarray]:
+        """Each distinct cell once, and each row's place among them."""
+        places, distinct = pd.factorize(self.column.cast(pa.string()).fill_null("").to_pandas())
+        return pd.Series(distinct).str.strip(), places
+
+    def _parsed_numbers(self, decimal: str | None) -> ndarray:
+        text, places = self._distinct_text()
+        text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
+        readings = {"point": _read_numbers(text, ".", ","), "comma": _read_numbers(text, ",", ".")}
+        hint = "could have a decimal comma or a thousands mark. Set data.decimal=comma or data.decimal=point"
+        return (
+            readings[decimal]
+            if decimal
+            else self._only_reading(readings["point"], readings["comma"], places, hint)
+        )[places]
+
+    def _parsed_times(self, day_first: bool | None) -> ndarray:
+        text, places = self._distinct_text()
+        numbers = _read_numbers(text, ".", ",")
+        if np.isfinite(numbers).mean() > 0.5:
+            return _epoch_seconds(numbers)[places]
+        seconds = _seconds(
+            pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce")
+        )
+        if np.isfinite(seconds).all():
+            return seconds[places]
+        text = text.str.replace(r"^(\w+)[-./ ](\w+),?[-./ ](\d+),?", r"\1/\2/\3", regex=True)
+        by_day, by_month = (np.fmin(seconds, _read_dates(text, order)) for order in ("%d/%m", "%m/%d"))
+        if day_first is not None:
+            return (by_day if day_first else by_month)[places]
+        hint = "could have the day or the month first. Set data.day_first=true or data.day_first=false"
+        return self._only_reading(by_day, by_month, places, hint)[places]
+
+    def _only_reading(self, first: ndarray, second: ndarray, places: ndarray, hint: str) -> ndarray:
+        """Of two readings of a column, the one that fits more cells. If both fit, they must agree."""
+        if np.isfinite(first).all() and np.isfinite(second).all():
+            self.refuse((first != second)[places], hint)
+        return max(first, second, key=lambda reading: np.isfinite(reading).sum())
+
+
+def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> ndarray:
+    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{thousands}{GROUP_MARKS}]\d{{3}})+(\{decimal}\d*)?")
+    text = text.where(~grouped, text.str.replace(rf"[^-+\d\{decimal}]", "", regex=True))
+    text = text.mask(text.str.contains(thousands, regex=False)).str.replace(decimal, ".")
+    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
+
+
+def _read_dates(text: pd.Series, order: str) -> ndarray:
+    seconds = np.full(len(text), np.nan)
+    for date in (f"{order}/%Y", f"{order}/%y", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y", "%d/%B/%Y", "%B/%d/%Y"):
+        for clock in CLOCKS:
+            if (unread := np.isnan(seconds)).any():
+                seconds[unread] = _seconds(pd.to_datetime(text[unread], format=date + clock, errors="coerce"))
+    return seconds
+
+
+def _seconds(moments: pd.Series) -> ndarray:
+    return np.array(
+        (pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64
+    )
+
+
+def _epoch_seconds(numbers: ndarray) -> ndarray:
+    """Seconds, from seconds, milliseconds, microseconds or nanoseconds."""
+    while np.max(numbers, where=np.isfinite(numbers), initial=0) > LATEST_SECOND:
+        numbers = numbers / 1000
+    return numbers

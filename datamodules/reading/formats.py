@@ -1,0 +1,108 @@
+"""One reader for each `data.format`, and one for scipy matrices."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from penchant.datamodules.ids import Ids
+from penchant.datamodules.reading.cells import MAX_VALUE, Cells
+from penchant.datamodules.reading.roles import pair_roles, triple_roles
+from penchant.datamodules.reading.sources import existing_file, open_table
+from penchant.datamodules.reading.table import Table
+from penchant.datamodules.reading.text import open_text
+from penchant.datamodules.rows import Rows
+from penchant.datamodules.settings import DataSettings
+from penchant.errors import InputError
+from penchant.kernels import in_parallel
+
+
+@dataclass(frozen=True)
+class Reading:
+    """A source's rows in their own order, numbered by its own ids."""
+
+    label: str
+    users: Ids
+    items: Ids
+    rows: Rows
+    columns: dict[str, str] = field(default_factory=dict)  # role → the name that it had
+
+
+def read(source: Any, settings: DataSettings) -> Reading:
+    if scipy.sparse.issparse(source):
+        return _read_matrix(source)
+    return {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples}[settings.format](
+        source, settings
+    )
+
+
+def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
+    columns = table.read(roles, numeric=("value", "time"))
+    if not len(columns):
+        raise InputError(f"{table.label} has no rows.")
+    return {role: Cells(table, role, columns[role]) for role in roles}
+
+
+def _read_pairs(source: Any, settings: DataSettings) -> Reading:
+    table = open_table(source, settings)
+    roles = pair_roles(table, settings.columns)
+    cells = cells_of(table, roles)
+    (users, user_numbers), (items, item_numbers) = in_parallel(
+        Cells.ids, [cells.pop("user"), cells.pop("item")]
+    )
+    pa.default_memory_pool().release_unused()
+    values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
+    times = cells.pop("time").times(settings.day_first) if "time" in cells else None
+    names = {role: table.name(position) for role, position in roles.items()}
+    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names)
+
+
+def _read_triples(source: Any, settings: DataSettings) -> Reading:
+    table = open_table(source, settings)
+    roles = triple_roles(table)
+    cells = cells_of(table, roles)
+    (users, user_numbers), (preferred, item_numbers), (other, other_numbers) = (
+        cells[role].ids() for role in ("user", "preferred", "other")
+    )
+    items, renumber = preferred.extended(other)
+    others = renumber[other_numbers]
+    cells["other"].refuse(others == item_numbers, "is also the preferred item. A triple compares two items")
+    names = {role: table.name(position) for role, position in roles.items()}
+    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, others=others), names)
+
+
+def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
+    path = existing_file(source)
+    with open_text(path, settings.encoding) as text:
+        lines = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(list(text), pa.large_string())))
+    lines = lines.filter(pc.greater(pc.list_value_length(lines), 1))
+    if not len(lines):
+        raise InputError(
+            f"{path} has no rows. With data.format=adjacency, a line is a user and their items, between spaces."
+        )
+    listed = pc.list_slice(lines, 1)
+    users, user_numbers = Ids.encode(pa.chunked_array([pc.list_element(lines, 0)]))
+    items, item_numbers = Ids.encode(pa.chunked_array([listed.flatten()]))
+    return Reading(
+        str(path), users, items, Rows(user_numbers.repeat(pc.list_value_length(listed)), item_numbers)
+    )
+
+
+def _read_matrix(source: Any) -> Reading:
+    """Row and column numbers are the ids. The arrays are copied, since the model outlives the call."""
+    matrix = source.tocoo(copy=True)
+    if not matrix.nnz:
+        raise InputError("The matrix has no entries.")
+    values = matrix.data.astype(np.float32, copy=False)
+    if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
+        bad = np.argmin(np.abs(values) <= MAX_VALUE)
+        where = f"row {matrix.row[bad]}, column {matrix.col[bad]}"
+        raise InputError(
+            f"The matrix holds {values[bad]} at {where}. Values must be finite and within ±{MAX_VALUE:g}."
+        )
+    users, items = (Ids(pa.array(np.arange(size))) for size in matrix.shape)
+    rows = Rows(matrix.row.astype(np.int32, copy=False), matrix.col.astype(np.int32, copy=False), values)
+    return Reading("the matrix", users, items, rows)

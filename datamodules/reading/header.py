@@ -1,0 +1,85 @@
+"""The usual names of columns, and which row of a table holds them."""
+
+import re
+from collections import Counter
+
+from penchant.errors import InputError
+
+# Each role's plain names come first, and win over the rest.
+NAMES = {
+    "user": (
+        "user u uid",
+        "customer client member visitor listener reviewer player person account buyer reader",
+    ),
+    "item": (
+        "item i iid",
+        "movie film artist track song album product book isbn asin sku game article video anime business "
+        "place poi venue recipe joke app show title stockcode content",
+    ),
+    "value": (
+        "value rating label",
+        "ratings score stars weight count counts plays playcount listens listencount clicks click clicked views "
+        "quantity hours playtime overall liked like bookrating confidence r",
+    ),
+    "time": (
+        "time timestamp",
+        "date datetime ts unixtime unixreviewtime createdat ratedat playedat eventtime invoicedate",
+    ),
+    "preferred": ("preferred", "positive pos winner chosen item"),
+    "other": ("other", "negative neg loser rejected"),
+    "id": ("id", ""),
+}
+_TIERS = {role: [set(tier.split()) for tier in tiers] for role, tiers in NAMES.items()}
+_KNOWN = {name for tiers in _TIERS.values() for tier in tiers for name in tier if len(name) > 1}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+
+def plain(name: str) -> str:
+    """`Item ID`, `itemId` and RecBole's `item_id:token` are all `itemid`."""
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
+
+
+def stem(name: str) -> str:
+    return re.sub(r"(?<=...)(id|idx|name)$", "", plain(name))
+
+
+def named_for(role: str, names: list[str]) -> list[int]:
+    """The positions of the columns whose names fit a role best. An id fits better than a name."""
+    for tier in _TIERS[role]:
+        if found := [n for n, name in enumerate(names) if stem(name) in tier]:
+            return [n for n in found if plain(names[n]).endswith("id")] or found
+    return []
+
+
+def looks_numeric(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def find_header(rows: list[list[str]], stated: bool | None, label: str) -> tuple[int, bool]:
+    """Which of the first rows opens the table, and whether it is a header. Only a header may follow a title."""
+    if stated is False:
+        return 0, False
+    [(width, _)] = Counter(map(len, rows)).most_common(1)
+    for position, cells in enumerate(rows[:10]):
+        if sum(stem(cell) in _KNOWN for cell in cells) >= 2 and not any(map(looks_numeric, cells)):
+            return position, True
+    first = next((n for n, cells in enumerate(rows) if len(cells) == width and sum(map(bool, cells)) > 1), 0)
+    top, below = (
+        rows[first],
+        list(zip(*(cells for cells in rows[first + 1 :] if len(cells) == width), strict=True)),
+    )
+    if stated:
+        return first, True
+    recurs = any(cell in column for cell, column in zip(top, below, strict=False) if cell)
+    if top != [str(n) for n in range(width)]:  # pandas writes such a header for unnamed columns
+        if any(map(looks_numeric, top)):
+            return 0, False
+        if any(stem(cell) in _KNOWN for cell in top) or any(
+            all(map(looks_numeric, column)) for column in below
+        ):
+            return first, True
+        if recurs:
+            return 0, False
+    raise InputError(
+        f"{label}: the row {top} could be a header or data. Set data.header=true or data.header=false."
+    )

@@ -1,0 +1,77 @@
+"""What every kind of table offers to the readers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+
+import pyarrow as pa
+
+from penchant.datamodules.reading.header import named_for, plain
+from penchant.errors import InputError
+
+HEAD_ROWS = 100
+
+
+class Table(ABC):
+    label: str
+    width: int
+    names: list[str] | None
+    head: list[list[str]]  # the first rows below the header, as text
+
+    @abstractmethod
+    def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
+        """The columns at the given positions, named by role. `numeric` roles probably hold numbers."""
+
+    @abstractmethod
+    def locate(self, row: int) -> str:
+        """Where the user finds a row, for messages."""
+
+    def sample(self, position: int) -> list[str]:
+        return [cells[position] for cells in self.head if position < len(cells) and cells[position]]
+
+    def name(self, position: int) -> str:
+        return self.names[position] if self.names else f"column {position}"
+
+    def position(self, column: int | str, setting: str) -> int:
+        """The column that a setting names."""
+        names = self.names or []
+        if isinstance(column, int) and column < self.width:
+            return column
+        if column in names:
+            return names.index(str(column))
+        alike = [n for n, name in enumerate(names) if plain(name) == plain(str(column))]
+        if len(alike) != 1:
+            raise self.unclear(f"{setting}={column} names no column")
+        return alike[0]
+
+    def position_by_name(self, role: str, setting: str, taken: Mapping[str, int]) -> int | None:
+        found = [n for n in named_for(role, self.names or []) if n not in taken.values()]
+        if len(found) > 1:
+            options = " or ".join(f"{setting}={n}" for n in found)
+            raise self.unclear(f"several columns could be the {role}. Set {options}")
+        return found[0] if found else None
+
+    def unclear(self, problem: str) -> InputError:
+        """An error that shows the columns."""
+        lines = [
+            f"  {n}: {self.names[n] + ', such as ' if self.names else ''}{', '.join(cell[:40] for cell in self.sample(n)[:3])}"
+            for n in range(min(self.width, 20))
+        ]
+        return InputError("\n".join([f"{self.label}: {problem}. The columns are:", *lines]))
+
+
+class ArrowTable(Table):
+    """A table with types, already in memory."""
+
+    def __init__(self, table: pa.Table, label: str, has_header: bool = True) -> None:
+        self.table, self.label, self.width = table, label, table.num_columns
+        self.names = table.column_names if has_header else None
+        columns = [column[:HEAD_ROWS].to_pylist() for column in table.columns]
+        self.head = [
+            ["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)
+        ]
+
+    def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
+        return pa.table({role: self.table.column(position) for role, position in columns.items()})
+
+    def locate(self, row: int) -> str:
+        return f"{self.label}, row {row} (counting from 0)"

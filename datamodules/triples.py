@@ -1,0 +1,77 @@
+"""Triples that say a user prefers one item to another: sampled afresh each epoch, or given."""
+
+import logging
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from penchant import kernels
+from penchant.datamodules.base import SLICE_SIZE, DataModule
+from penchant.datamodules.interactions import Interactions
+from penchant.errors import InputError
+from penchant.kernels import Sparse
+
+Sampler = Literal["uniform", "popularity"]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Triples:
+    users: Tensor  # (n,)
+    positives: Tensor  # (n,)
+    negatives: Tensor  # (n, candidates)
+    seed: int = 0
+
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, positions: Tensor) -> "Triples":
+        return Triples(self.users[positions], self.positives[positions], self.negatives[positions], self.seed)
+
+
+class TriplesDataModule(DataModule[Triples]):
+    """One triple for each like, with negatives among the items that the user has not seen."""
+
+    def __init__(
+        self,
+        data: Interactions,
+        batch_size: int | None = None,
+        sampler: Sampler = "uniform",
+        candidates: int = 1,
+    ) -> None:
+        self.weights = data.popularity if sampler == "popularity" else None
+        self.candidates = candidates
+        counts = self._sampled_counts(data) if data.triples is None else torch.bincount(data.triples[0])
+        self.given = None if data.triples is None else Sparse.from_counts(counts, data.triples[1])
+        # The hardest candidate is chosen as a slice starts, so slices stay short enough for that to be fresh.
+        slice_size = (
+            SLICE_SIZE if candidates == 1 else min(SLICE_SIZE * 2 // candidates, int(counts.sum()) // 4 + 1)
+        )
+        super().__init__(data, counts, batch_size, slice_size)
+
+    def _sampled_counts(self, data: Interactions) -> Tensor:
+        if self.weights is None:
+            full = data.seen.counts == data.item_count
+        else:
+            full = data.seen.where(self.weights[data.seen.indices] > 0).counts == self.weights.count_nonzero()
+        if full.any():
+            log.info(f"Skipping {int(full.sum()):,} users who have seen every item that could be a negative.")
+        counts = data.likes.counts * ~full
+        if not counts.any():
+            raise InputError(
+                "Every user with a like has seen every item, so no triple can be drawn. Try model=ials."
+            )
+        return counts
+
+    def slice(self, users: Tensor, seed: int) -> Triples:
+        data = self.data
+        if self.given is None or data.triples is None:
+            drawn = kernels.sample_triples(
+                data.likes, data.seen, users, self.weights, data.item_count, self.candidates, seed
+            )
+            return Triples(*drawn, seed)
+        owners, positives, negatives = data.triples[:, self.given.take(users)[1]]
+        return Triples(owners, positives, negatives[:, None], seed)

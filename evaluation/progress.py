@@ -1,0 +1,55 @@
+"""Callbacks that show a run: a progress bar, and throughput for TensorBoard."""
+
+from time import perf_counter
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+
+class EpochBar(Callback):
+    """One bar for the whole fit, on stderr. Lightning's own restarts with each epoch, which may last 2 ms."""
+
+    def __init__(self, title: str, epochs: int | None, monitor: str | None) -> None:
+        columns = (
+            TextColumn(f"{title:<9}"),
+            BarColumn(20),
+            TimeElapsedColumn(),
+            TextColumn("{task.description}"),
+        )
+        self.progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
+        self.task = self.progress.add_task("starting (the first run also compiles the kernels)", total=epochs)
+        self.shown = ["train/loss", f"val/{monitor}"]
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.progress.start()
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        metrics, epochs = trainer.callback_metrics, trainer.current_epoch + 1
+        figures = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
+        self.progress.update(
+            self.task, completed=epochs, description="  ".join([f"epoch {epochs}", *figures])
+        )
+
+    def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.progress.update(self.task, total=trainer.current_epoch)
+        self.progress.stop()
+
+    def on_exception(self, *_: Any) -> None:
+        self.progress.stop()
+
+
+class Throughput(Callback):
+    """Logs examples a second, sampling included and validation left out."""
+
+    def __init__(self, examples: int) -> None:
+        self.examples, self.started = examples, 0.0
+
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        self.started = perf_counter()
+
+    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
+        if trainer.is_last_batch and trainer.logger:
+            speed = self.examples / (perf_counter() - self.started)
+            trainer.logger.log_metrics({"train/examples_per_second": speed}, trainer.current_epoch + 1)

@@ -1,0 +1,106 @@
+"""Full-catalogue ranking of held-out likes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from penchant.evaluation.exam import Scorer, sample
+from penchant.evaluation.ranking_metrics import RANKING_METRICS
+from penchant.kernels import Sparse
+
+CUTOFFS = 10, 20
+VALIDATION_USERS = 5000
+USERS_AT_ONCE = 2**16
+SCORES_PER_EXAMPLE = 60  # top-k scores about this many pairs in the time of one SGD step
+DENSE_SCORES, DENSE_USERS = 20_000_000, (100, 1000)  # bounds on the sample that has every item ranked
+
+
+class RankingExam:
+    """Seen items are masked before the cut. An item that the model does not know is a miss.
+
+    Users with nothing to train on are left out and counted.
+    """
+
+    monitor = "ndcg@10"
+    higher_is_better = True
+
+    def __init__(
+        self,
+        likes: Sparse,
+        values: Tensor,
+        seen: Sparse,
+        trained: Tensor,
+        item_count: int,
+        final: bool,
+        triples: Tensor | None = None,
+    ) -> None:
+        self.likes, self.values, self.seen, self.item_count, self.final = (
+            likes,
+            values,
+            seen,
+            item_count,
+            final,
+        )
+        self.triples = triples
+        has_likes = likes.counts > 0
+        users = (has_likes[: len(trained)] & trained).nonzero().squeeze(1)
+        self.cold_users = int(has_likes.sum()) - len(users)
+        self.users = sample(users, None if final else VALIDATION_USERS)
+        self.cost = len(self.users) * item_count / SCORES_PER_EXAMPLE
+
+    def measure(self, scorer: Scorer) -> dict[str, float]:
+        kinds = (
+            RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
+        )
+        metrics = {f"{name}@{k}": kind(k) for k in CUTOFFS for name, kind in kinds.items()}
+        for users in self.users.split(USERS_AT_ONCE):
+            items, _ = scorer.top_k(users, max(CUTOFFS), self.seen)
+            hits, relevant = self.likes.find(users[:, None], items) >= 0, self.likes.counts[users]
+            for metric in metrics.values():
+                metric.update(hits, relevant)
+        results = {name: float(metric.compute()) for name, metric in metrics.items()}
+        results |= self._pairwise_accuracy(scorer)
+        if self.final:
+            results |= self._whole_list_metrics(scorer) | {
+                "users": len(self.users),
+                "cold_users": self.cold_users,
+            }
+        return results
+
+    def _pairwise_accuracy(self, scorer: Scorer) -> dict[str, float]:
+        if self.triples is None:
+            return {}
+        known = torch.isin(self.triples[0], self.users) & (self.triples[1:] < self.item_count).all(0)
+        users, preferred, other = self.triples[:, known]
+        margins = scorer.predict(users, preferred) - scorer.predict(users, other)
+        return {"pairwise_accuracy": float((margins.sign().mean() + 1) / 2)} if len(users) else {}
+
+    def _whole_list_metrics(self, scorer: Scorer) -> dict[str, float]:
+        """AUC, averaged over users, and Hu's expected percentile rank, weighted by value. Ties count half."""
+        users = sample(self.users, int(np.clip(DENSE_SCORES // self.item_count, *DENSE_USERS)))
+        areas, percentiles, weights = [], [], []
+        for some_users in users.split(max(1, 2**22 // self.item_count)):
+            for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).numpy(), strict=True):
+                entries = slice(*self.likes.indptr[user : user + 2].tolist())
+                liked = self.likes.indices[entries].numpy()
+                known = liked < self.item_count
+                seen = self.seen.indices[slice(*self.seen.indptr[user : user + 2].tolist())].numpy()
+                liked_scores, others = (
+                    scores[liked[known]],
+                    np.delete(scores, np.concatenate([seen, liked[known]])),
+                )
+                if len(liked_scores) and len(others):
+                    others_above = _count_above(others, liked_scores)
+                    above = others_above + _count_above(liked_scores, liked_scores) - 0.5
+                    areas.append(1 - others_above.mean() / len(others))
+                    percentiles.append(above / (len(others) + len(liked_scores) - 1))
+                    weights.append(self.values[entries].numpy()[known])
+        if not areas:
+            return {}
+        rank = np.average(np.concatenate(percentiles), weights=np.concatenate(weights))
+        return {"auc": float(np.mean(areas)), "percentile_rank": float(rank), "auc_users": len(areas)}
+
+
+def _count_above(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    ordered = np.sort(scores)
+    return len(scores) - (ordered.searchsorted(levels, "left") + ordered.searchsorted(levels, "right")) / 2

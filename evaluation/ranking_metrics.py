@@ -1,0 +1,76 @@
+"""Ranking metrics at a cut-off, averaged over users.
+
+Each takes `hits`, a (users, at least k) mask of the ranked list, and each user's count of relevant items.
+The retrieval metrics in torchmetrics need every item's score, and loop over the users.
+"""
+
+import torch
+from torch import Tensor
+from torchmetrics import Metric
+
+
+class RankingMetric(Metric):
+    higher_is_better = True
+    full_state_update = False
+    total: Tensor
+    users: Tensor
+
+    def __init__(self, k: int) -> None:
+        super().__init__()
+        self.k = k
+        self.add_state("total", torch.tensor(0, dtype=torch.float64), dist_reduce_fx="sum")
+        self.add_state("users", torch.tensor(0), dist_reduce_fx="sum")
+
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def update(self, hits: Tensor, relevant: Tensor) -> None:
+        ranks = torch.arange(1, self.k + 1, device=hits.device, dtype=torch.float64)
+        self.total += self.per_user(hits[:, : self.k].double(), relevant, ranks).sum()
+        self.users += len(hits)
+
+    def compute(self) -> Tensor:
+        return self.total / self.users
+
+
+class Precision(RankingMetric):
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        return hits.sum(1) / self.k
+
+
+class Recall(RankingMetric):
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        return hits.sum(1) / relevant
+
+
+class NDCG(RankingMetric):
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        gains = 1 / torch.log2(ranks + 1)
+        return (hits * gains).sum(1) / gains.cumsum(0)[relevant.clamp(max=self.k) - 1]
+
+
+class MAP(RankingMetric):
+    """Average precision is divided by min(relevant, k), so that a perfect list scores 1."""
+
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        return (hits * hits.cumsum(1) / ranks).sum(1) / relevant.clamp(max=self.k)
+
+
+class MRR(RankingMetric):
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        return (hits / ranks).amax(1)
+
+
+class HitRate(RankingMetric):
+    def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
+        return hits.amax(1)
+
+
+RANKING_METRICS = {
+    "ndcg": NDCG,
+    "recall": Recall,
+    "precision": Precision,
+    "map": MAP,
+    "mrr": MRR,
+    "hit_rate": HitRate,
+}

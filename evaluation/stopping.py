@@ -1,0 +1,49 @@
+"""Early stopping."""
+
+import math
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+
+MIN_GAIN = 0.0005  # relative; a smaller gain is kept, but buys no more time
+
+
+class StopAtBest(Callback):
+    """Stops once validation has stalled, and leaves the module with its best weights.
+
+    The wait grows with the run, since a slow climb is noisier from one check to the next.
+    The weights stay in memory, so that `penchant.fit` writes no file.
+    """
+
+    def __init__(self, monitor: str, higher_is_better: bool, patience: int) -> None:
+        self.monitor, self.sign, self.patience = monitor, 1 if higher_is_better else -1, patience
+        self.best_epochs = self.last_gain = 0
+        self.best_score = self.score_at_last_gain = -math.inf
+        self.best_weights: dict[str, torch.Tensor] = {}
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        epochs, score = (
+            trainer.current_epoch + 1,
+            self.sign * float(trainer.callback_metrics[f"val/{self.monitor}"]),
+        )
+        if score > self.best_score:
+            self.best_score, self.best_epochs = score, epochs
+            self.best_weights = {
+                name: weights.detach().clone() for name, weights in module.named_parameters()
+            }
+        if score - MIN_GAIN * abs(score) > self.score_at_last_gain:
+            self.score_at_last_gain, self.last_gain = score, epochs
+        if epochs - self.last_gain >= max(self.patience, self.last_gain // 4):
+            trainer.should_stop = True
+
+    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
+        module.load_state_dict(self.best_weights, strict=False)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            name: value for name, value in vars(self).items() if name.startswith(("best", "last", "score"))
+        }
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        vars(self).update(state_dict)

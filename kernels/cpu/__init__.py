@@ -1,0 +1,1 @@
+"""The primitives in Numba. Kernels release the GIL and run on a plain thread pool."""

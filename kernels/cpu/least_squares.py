@@ -1,0 +1,153 @@
+"""Row-wise least squares, by conjugate gradients or by elimination."""
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
+from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
+from penchant.kernels.sparse import Sparse
+
+AHEAD = 8
+CONVERGED = np.float32(1e-12)  # of the starting residual, squared: about all that float32 resolves
+
+
+def least_squares(
+    solved: Tensor,
+    fixed: Tensor,
+    pattern: Sparse,
+    weights: Tensor,
+    targets: Tensor,
+    diagonal: Tensor,
+    ridge: Tensor,
+    steps: int | None,
+) -> float:
+    """Move each row `x` of `solved`, in place, to the minimum of
+
+        Σ_n weights_n (x·y_n)² − 2 targets_n (x·y_n) + Σ_f (diagonal_f + ridge_row) x_f²
+
+    where `n` runs over the row's entries in `pattern` and `y_n` is the row of `fixed` that each names.
+    Takes `steps` conjugate-gradient steps from the current `x`, or solves exactly given None.
+    Returns the objective summed over the rows.
+    """
+    indptr, indices = pattern.indptr.numpy(), pattern.indices.numpy()
+    problem = Table(solved), Table(fixed), indptr, indices, weights.numpy(), targets.numpy()
+    prior = Table(diagonal), ridge.numpy()
+
+    def solve(span: tuple[int, int]) -> float:
+        if steps is None:
+            return _eliminate(*problem, *prior, Table(torch.empty(len(diagonal) + 1, len(diagonal))), *span)
+        return _conjugate_gradients(*problem, *prior, steps, *span)
+
+    return sum(in_parallel(solve, balanced_spans(indptr)))
+
+
+@inline
+def _residual(
+    x: Vector, fixed: Table, indices: ndarray, weights: ndarray, targets: ndarray, start: int, stop: int
+) -> tuple[Vector, float]:
+    """Σ (target − weight x·y) y, and Σ target x·y."""
+    total, explained = zeros(fixed), np.float32(0)
+    for n in range(np.uint64(start), np.uint64(stop)):
+        prefetch(fixed, indices[np.uint64(min(np.int64(n) + AHEAD, len(indices) - 1))])
+        y = fixed[indices[n]]
+        score = x @ y
+        explained += targets[n] * score
+        total += (targets[n] - weights[n] * score) * y
+    return total, explained
+
+
+@inline
+def _curvature(
+    direction: Vector, fixed: Table, indices: ndarray, weights: ndarray, start: int, stop: int
+) -> Vector:
+    """Σ weight (direction·y) y."""
+    total = zeros(fixed)
+    for n in range(np.uint64(start), np.uint64(stop)):
+        prefetch(fixed, indices[np.uint64(min(np.int64(n) + AHEAD, len(indices) - 1))])
+        y = fixed[indices[n]]
+        total += weights[n] * (direction @ y) * y
+    return total
+
+
+@kernel
+def _conjugate_gradients(
+    solved: Table,
+    fixed: Table,
+    indptr: ndarray,
+    indices: ndarray,
+    weights: ndarray,
+    targets: ndarray,
+    diagonal: Table,
+    ridge: ndarray,
+    steps: int,
+    first: int,
+    last: int,
+) -> float:
+    objective = 0.0
+    for row in range(first, last):
+        start, stop = indptr[row], indptr[row + 1]
+        if start == stop:
+            solved[row] = zeros(solved)
+            continue
+        x, prior = solved[row], diagonal[0] + ridge[row]
+        residual, explained = _residual(x, fixed, indices, weights, targets, start, stop)
+        residual -= prior * x
+        objective -= explained + residual @ x
+        direction = residual / prior  # the diagonal is a free preconditioner
+        size = residual @ direction
+        small = CONVERGED * size
+        for _ in range(steps):
+            if size <= small:
+                break
+            bent = _curvature(direction, fixed, indices, weights, start, stop) + prior * direction
+            stride = size / (direction @ bent)
+            objective -= stride * size
+            x += stride * direction
+            residual -= stride * bent
+            scaled = residual / prior
+            previous, size = size, residual @ scaled
+            direction = scaled + size / previous * direction
+        solved[row] = x
+    return objective
+
+
+@kernel
+def _eliminate(
+    solved: Table,
+    fixed: Table,
+    indptr: ndarray,
+    indices: ndarray,
+    weights: ndarray,
+    targets: ndarray,
+    diagonal: Table,
+    ridge: ndarray,
+    system: Table,
+    first: int,
+    last: int,
+) -> float:
+    """`system` is scratch: the normal matrix, and the right-hand side as one more row."""
+    objective, size = 0.0, width(solved)
+    for row in range(first, last):
+        for f in range(size):
+            system[f] = zeros(system)
+            system[f, f] = diagonal[0, f] + ridge[row]
+        wanted = zeros(system)
+        for n in range(indptr[row], indptr[row + 1]):
+            y = fixed[indices[n]]
+            wanted += targets[n] * y
+            for f in range(size):
+                system[f] += weights[n] * fixed[indices[n], f] * y
+        system[size] = wanted
+        for pivot in range(size):  # positive definite, so no row swaps
+            equation, right = system[pivot], system[size, pivot]
+            for f in range(pivot + 1, size):
+                ratio = system[f, pivot] / system[pivot, pivot]
+                system[f] -= ratio * equation
+                system[size, f] -= ratio * right
+        solved[row] = zeros(solved)
+        for f in range(size - 1, -1, -1):
+            solved[row, f] = (system[size, f] - system[f] @ solved[row]) / system[f, f]
+        objective -= wanted @ solved[row]
+    return objective

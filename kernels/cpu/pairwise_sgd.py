@@ -1,0 +1,99 @@
+"""SGD on the pairwise logistic loss."""
+
+import math
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+from penchant.kernels.cpu.logistic import exp
+from penchant.kernels.cpu.schedule import in_stages, interleaved
+from penchant.kernels.cpu.simd import Table, prefetch
+from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+
+AHEAD = 6
+ONE = np.float32(1)
+
+
+def pairwise_sgd(
+    user_factors: Tensor,
+    item_factors: Tensor,
+    users: Tensor,
+    positives: Tensor,
+    candidates: Tensor,
+    learning_rate: float,
+    regularization: tuple[float, float, float],
+    seed: int,
+) -> float:
+    """One step, in place, for each triple `(u, i, j)` on
+
+        −ln σ(p_u·q_i − p_u·q_j) + ½ (λ_u ‖p_u‖² + λ_i ‖q_i‖² + λ_j ‖q_j‖²)
+
+    `j` is whichever of the row's `candidates` scores best when the call starts.
+    Each user's triples must be adjacent. Returns the sum of the first term.
+    """
+    tables = Table(user_factors), Table(item_factors)
+    negatives = candidates[:, 0]
+    if candidates.shape[1] > 1:
+        negatives = torch.empty_like(users)
+        arrays = users.numpy(), candidates.numpy(), negatives.numpy()
+        in_parallel(
+            lambda span: _hardest(*tables, *arrays, *span), even_spans(len(users), candidates.shape[1])
+        )
+    rate = np.float32(learning_rate)
+    keep = tuple(np.float32(1 - learning_rate * strength) for strength in regularization)
+    columns = (column.numpy() for column in (users, positives, negatives, negatives))
+    return in_stages(lambda triples: _steps(*tables, triples, rate, keep), *columns, seed=seed)
+
+
+@kernel
+def _hardest(
+    user_factors: Table,
+    item_factors: Table,
+    users: ndarray,
+    candidates: ndarray,
+    hardest: ndarray,
+    start: int,
+    stop: int,
+) -> None:
+    ahead = 1 + 2 * AHEAD // candidates.shape[1]
+    for n in range(start, stop):
+        later = min(n + ahead, stop - 1)
+        prefetch(user_factors, users[later])
+        p, best, choice = user_factors[users[n]], np.float32(-np.inf), candidates[n, 0]
+        for column in range(candidates.shape[1]):
+            prefetch(item_factors, candidates[later, column])
+            score = p @ item_factors[candidates[n, column]]
+            choice = candidates[n, column] if score > best else choice
+            best = max(best, score)
+        hardest[n] = choice
+
+
+@kernel
+def _steps(
+    user_factors: Table,
+    item_factors: Table,
+    triples: ndarray,
+    rate: np.float32,
+    keep: tuple[float, float, float],
+) -> float:
+    keep_user, keep_positive, keep_negative = keep
+    loss, odds = 0.0, 1.0
+    for step in range(len(triples)):
+        n, later = interleaved(step, len(triples)), interleaved(step + AHEAD, len(triples))
+        prefetch(user_factors, triples[later, 0])
+        prefetch(item_factors, triples[later, 1])
+        prefetch(item_factors, triples[later, 2])
+        u, i, j = triples[n, 0], triples[n, 1], triples[n, 2]
+        p, liked, other = user_factors[u], item_factors[i], item_factors[j]
+        gap = liked - other
+        wrong = ONE + exp(-(p @ gap))  # 1 / σ(margin)
+        push = rate - rate / wrong
+        user_factors[u] = keep_user * p + push * gap
+        item_factors[i] = keep_positive * liked + push * p
+        item_factors[j] = keep_negative * other - push * p
+        odds *= wrong  # one logarithm serves many triples
+        if odds > 1e200:
+            loss, odds = loss + math.log(odds), 1.0
+    return loss + math.log(odds)

@@ -1,0 +1,28 @@
+"""Counter-based random numbers: a draw depends on its key alone, never on which thread makes it."""
+
+import numpy as np
+
+from penchant.kernels.cpu.threads import inline
+
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+@inline
+def random_bits(seed: int, counter: int) -> np.uint64:
+    """Output number `counter` of the SplitMix64 stream (Steele, Lea, Flood 2014)."""
+    bits = np.uint64(seed) + np.uint64(counter + 1) * GOLDEN
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+@inline
+def below(bits: np.uint64, limit: int) -> np.uint64:
+    """A number in `range(limit)`, from the high half of the bits."""
+    return ((bits >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)
+
+
+@inline
+def fraction(bits: np.uint64) -> np.float32:
+    """A number in [0, 1), from the low 24 bits."""
+    return np.float32(np.int32(bits & np.uint64(0xFFFFFF))) * np.float32(2.0**-24)

@@ -1,0 +1,113 @@
+"""Race-free SGD on several threads, so that a seed gives one result.
+
+A batch is cut between users into one lane a thread, and items are hashed into two blocks a thread. Blocks
+meet in pairs, as in a round-robin tournament. Within a stage each lane works on a meeting of its own, so
+no two threads share a row.
+"""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import pairwise
+
+import numpy as np
+import torch
+from numpy import ndarray
+
+from penchant.kernels.cpu.random import below, random_bits
+from penchant.kernels.cpu.threads import MIN_WORK, in_parallel, inline, kernel
+
+MAX_LANES = 16  # stages grow with the square of the lanes
+PAGE = 4  # 2⁴ neighbouring items share a block, or hardware prefetching would steal another core's rows
+
+
+def in_stages(
+    work: Callable[[ndarray], float],
+    users: ndarray,
+    items: ndarray,
+    others: ndarray,
+    third: ndarray,
+    seed: int,
+) -> float:
+    """Sum `work(rows of (user, item, third))` over parts of a batch in which each user's rows are adjacent.
+
+    Parts that run at the same time share no user, and nothing from `items` and `others`.
+    """
+    lanes = max(2, min(torch.get_num_threads(), MAX_LANES))
+    while lanes > 2 and 2 * lanes**3 * MIN_WORK > len(users):
+        lanes -= 1
+    spans = user_spans(users, lanes)
+    spread = in_parallel if len(users) >= 4 * MIN_WORK else map
+
+    def plan(lane: int) -> list[ndarray]:
+        stage_of, rows = _tournament(lanes)[lane], slice(*spans[lane])
+        ends = np.zeros(lanes * (2 * lanes - 1) + 1, np.int64)
+        stages, planned = np.empty(len(users[rows]), np.uint16), np.empty((len(users[rows]), 3), np.int32)
+        _plan(users[rows], items[rows], others[rows], third[rows], stage_of, seed, stages, ends, planned)
+        return np.split(planned, ends[:-2])
+
+    return sum(sum(spread(work, stage)) for stage in zip(*spread(plan, range(lanes)), strict=True))
+
+
+def user_spans(users: ndarray, count: int) -> list[tuple[int, int]]:
+    """Nearly equal spans that are cut only where the user changes."""
+    return list(pairwise(_next_user(users, len(users) * part // count) for part in range(count + 1)))
+
+
+@kernel
+def _next_user(users: ndarray, position: int) -> int:
+    while 0 < position < len(users) and users[position] == users[position - 1]:
+        position += 1
+    return position
+
+
+@cache
+def _tournament(lanes: int) -> ndarray:
+    """`[lane, block, block] → stage`"""
+    rounds = 2 * lanes - 1
+    stage_of = np.empty((lanes, rounds + 1, rounds + 1), np.uint16)
+    for turn, seat, lane in np.ndindex(rounds, lanes, lanes):
+        home, away = (turn + seat) % rounds, (turn - seat) % rounds if seat else rounds
+        stage = turn * lanes + (seat - lane) % lanes
+        stage_of[lane, home, away] = stage_of[lane, away, home] = stage
+        if turn == 0:
+            stage_of[lane, home, home] = stage_of[lane, away, away] = stage
+    return stage_of
+
+
+@inline
+def _block(item: int, multiplier: np.uint64, blocks: int) -> np.uint64:
+    mixed = np.uint64((item >> PAGE) + 1) * multiplier
+    return below((mixed ^ (mixed >> np.uint64(29))) * multiplier, blocks)
+
+
+@kernel
+def _plan(
+    users: ndarray,
+    items: ndarray,
+    others: ndarray,
+    third: ndarray,
+    stage_of: ndarray,
+    seed: int,
+    stages: ndarray,
+    cursors: ndarray,
+    planned: ndarray,
+) -> None:
+    """A stable counting sort by stage. Each cursor finishes at the end of its stage."""
+    multiplier, blocks = random_bits(seed, 0) | np.uint64(1), len(stage_of)
+    for n in range(len(users)):
+        stage = stage_of[_block(items[n], multiplier, blocks), _block(others[n], multiplier, blocks)]
+        stages[n] = stage
+        cursors[stage + np.uint64(1)] += 1
+    for stage in range(1, len(cursors)):
+        cursors[stage] += cursors[stage - 1]
+    for n in range(len(users)):
+        slot = np.uint64(cursors[stages[n]])
+        cursors[stages[n]] += 1
+        planned[slot, 0], planned[slot, 1], planned[slot, 2] = users[n], items[n], third[n]
+
+
+@inline
+def interleaved(step: int, count: int) -> np.uint64:
+    """Walks both halves of `range(count)` in turns, so that no step waits for the one before it."""
+    step = min(step, count - 1)
+    return np.uint64((step >> 1) + (step & 1) * ((count + 1) >> 1))

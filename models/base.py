@@ -1,0 +1,160 @@
+"""What every model is: a `score`, a `loss`, and optionally a fused update that does the same faster."""
+
+import math
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+import torch
+from lightning import LightningModule
+from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from penchant.datamodules import settings
+from penchant.datamodules.base import DataModule
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.triples import TriplesDataModule
+from penchant.errors import InputError, suggest
+from penchant.evaluation.exam import Exam
+from penchant.models.ranker import Ranker
+
+Factors = Annotated[int, Field(ge=1, le=2048)]
+
+# Left out are those that need a closure, sparse gradients or only matrices.
+OPTIMIZERS = {
+    name.lower(): kind
+    for name, kind in vars(torch.optim).items()
+    if isinstance(kind, type)
+    and issubclass(kind, torch.optim.Optimizer)
+    and name not in ("Optimizer", "LBFGS", "SparseAdam", "Muon")
+}
+
+
+def _optimizer_name(name: str) -> str:
+    if name.lower() not in (known := ["fused", *OPTIMIZERS]):
+        raise ValueError(f"no such optimiser. {suggest(name, known).removesuffix('.')}")
+    return name.lower()
+
+
+class Vectors(NamedTuple):
+    """A model as an inner product: its score is `link(offsets[u] + users[u]·items[i])`."""
+
+    users: Tensor
+    items: Tensor
+    offsets: Tensor | None = None
+
+
+class Model(LightningModule):
+    """Subclass as `class Mine(Model, name="mine")`, make the parameters in `__init__`, and write `score` and `loss`."""
+
+    class Settings(settings.Settings):
+        optimizer: Annotated[str, AfterValidator(_optimizer_name)] = "adam"
+        learning_rate: PositiveFloat | None = None
+        batch_size: PositiveInt = 4096
+
+    registry: ClassVar[dict[str, type["Model"]]] = {}
+    name: ClassVar[str]
+    feedback: ClassVar[settings.Feedback] = "implicit"
+
+    default_epochs = 30  # with nothing to validate on
+    max_epochs = 1000
+    patience = 10  # epochs without a gain before training stops
+    fused_learning_rate = 0.05
+    autograd_learning_rate = 0.005
+    loss_limit = math.inf  # a mean loss past this has diverged
+    example_cost = 1.0  # of training on one example, in SGD steps; spaces out validation
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            cls.name, Model.registry[name] = name, cls
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__()
+        self.data, self.settings = data, settings
+        self.automatic_optimization = False
+        self.save_hyperparameters(settings.model_dump(), logger=False)
+        if self.fused and type(self).fused_step is Model.fused_step:
+            raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        """The score of each (user, item) pair: (n,), (n,) → (n,)."""
+        raise NotImplementedError
+
+    def loss(self, batch: Any) -> Tensor:
+        """The objective, summed over a batch of `datamodule`."""
+        raise NotImplementedError
+
+    def datamodule(self) -> DataModule:
+        return TriplesDataModule(self.data, self.batch_size)
+
+    def initialize(self) -> None:
+        """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""
+
+    def fused_step(self, batch: Any) -> float:
+        """Descend `loss` in place with a kernel, and return the batch's loss."""
+        raise NotImplementedError
+
+    def vectors(self) -> Vectors | None:
+        """The model as an inner product, if it is one. That makes top-k far faster."""
+        return None
+
+    def link(self, products: Tensor) -> Tensor:
+        """The rising function that turns the inner product into the score."""
+        return products
+
+    @property
+    def fused(self) -> bool:
+        return self.settings.optimizer == "fused"
+
+    @property
+    def batch_size(self) -> int | None:
+        return None if self.fused else self.settings.batch_size
+
+    @property
+    def learning_rate(self) -> float:
+        return self.settings.learning_rate or (
+            self.fused_learning_rate if self.fused else self.autograd_learning_rate
+        )
+
+    def configure_optimizers(self) -> torch.optim.Optimizer:
+        # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
+        return OPTIMIZERS["sgd" if self.fused else self.settings.optimizer](
+            self.parameters(), lr=self.learning_rate
+        )  # type: ignore[call-arg]
+
+    def on_train_epoch_start(self) -> None:
+        self._loss_sum: float | Tensor = 0.0
+
+    def training_step(self, batch: Any) -> None:
+        optimizer: Any = self.optimizers()
+        if self.fused:
+            with torch.no_grad():
+                self._loss_sum += self.fused_step(batch)
+        else:
+            optimizer.zero_grad()
+            loss = self.loss(batch)
+            self.manual_backward(loss)
+            self._loss_sum += loss.detach()
+        optimizer.step()
+        if self.trainer.is_last_batch:
+            loss_per_example = float(self._loss_sum) / self.trainer.datamodule.examples  # type: ignore[attr-defined]
+            self._refuse_divergence(loss_per_example)
+            self._report({"train/loss": loss_per_example})
+
+    def validation_step(self, exam: Exam) -> None:
+        self._report({f"val/{name}": value for name, value in exam.measure(Ranker(self)).items()})
+
+    def _report(self, metrics: dict[str, float]) -> None:
+        """Log by epoch. `self.log` would take longer than an epoch on small data."""
+        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+        if self.logger:
+            self.logger.log_metrics(metrics, self.current_epoch + 1)
+
+    def _refuse_divergence(self, loss: float) -> None:
+        if loss < self.loss_limit and all(weights.detach().sum().isfinite() for weights in self.parameters()):
+            return
+        raise InputError(
+            f"Training diverged in epoch {self.current_epoch + 1}, with a loss of {loss:.3g}. {self.remedy()}"
+        )
+
+    def remedy(self) -> str:
+        """What to change when training diverges."""
+        return f"Set model.learning_rate below {self.learning_rate:g}."

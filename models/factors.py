@@ -1,0 +1,34 @@
+"""The part that all plain matrix factorisations share."""
+
+from typing import Any
+
+from torch import Tensor, nn
+
+from penchant import kernels
+from penchant.datamodules.interactions import Interactions
+from penchant.models.base import Factors, Model, Vectors
+
+
+class FactorModel(Model):
+    """score(u, i) = p_u·q_i, with `user_factors` (users, factors) and `item_factors` (items, factors)."""
+
+    class Settings(Model.Settings):
+        factors: Factors
+
+    initial_norm = 0.1
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.user_factors = nn.Parameter(kernels.new_table(data.user_count, settings.factors))
+        self.item_factors = nn.Parameter(kernels.new_table(data.item_count, settings.factors))
+
+    def initialize(self) -> None:
+        reach = self.initial_norm * (3 / self.settings.factors) ** 0.5
+        nn.init.uniform_(self.user_factors, -reach, reach)
+        nn.init.uniform_(self.item_factors, -reach, reach)
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return (self.user_factors[users] * self.item_factors[items]).sum(-1)
+
+    def vectors(self) -> Vectors:
+        return Vectors(self.user_factors, self.item_factors)

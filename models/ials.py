@@ -1,0 +1,107 @@
+"""Implicit alternating least squares (Hu, Koren, Volinsky 2008)."""
+
+from typing import Annotated, Literal, NamedTuple
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from torch import Tensor
+
+from penchant import kernels
+from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.kernels import Sparse
+from penchant.models.factors import FactorModel
+
+ROWS_AT_ONCE = 4096  # rotated in cache, with no second copy of a table
+
+
+class Side(NamedTuple):
+    """The recorded pairs, by user or by item, as least squares takes them."""
+
+    pattern: Sparse
+    weights: Tensor  # c − 1
+    targets: Tensor  # c · preference
+    ridge: Tensor  # each row's λ
+
+
+class ImplicitALS(FactorModel, name="ials"):
+    """Over all pairs, recorded or not, minimise
+
+        Σ c_ui (preference_ui − p_u·q_i)² + Σ λ_u ‖p_u‖² + Σ λ_i ‖q_i‖²
+
+    Preference is 1 for a like and 0 otherwise. Confidence c is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon),
+    so a negative r is a confident dislike. A row's λ is `regularization` times its mean confidence to the
+    power `frequency_scaling` (Rendle, Krichene, Zhang, Koren 2021).
+    """
+
+    class Settings(FactorModel.Settings):
+        regularization: PositiveFloat
+        confidence: Literal["linear", "log"]
+        alpha: NonNegativeFloat
+        epsilon: PositiveFloat
+        frequency_scaling: Annotated[float, Field(ge=0, le=2)]
+        solver: Literal["cg", "exact"]
+        cg_steps: PositiveInt
+
+    settings: Settings
+    default_epochs, max_epochs, patience = 15, 100, 4
+    example_cost = 2.0
+
+    def datamodule(self) -> PairsDataModule:
+        return PairsDataModule(self.data, self.batch_size)
+
+    def extra_confidence(self, values: Tensor) -> Tensor:
+        """c − 1. A value that is neither a like nor negative is no evidence."""
+        strength = values.abs().mul_(self.data.is_like(values) | (values < 0))
+        if self.settings.confidence == "log":
+            strength.div_(self.settings.epsilon).log1p_()
+        return strength.mul_(self.settings.alpha)
+
+    def side(self, pattern: Sparse, values: Tensor, columns: int) -> Side:
+        weights = self.extra_confidence(values)
+        mean_confidence = 1 + pattern.sum_rows(weights) / columns
+        ridge = self.settings.regularization * mean_confidence**self.settings.frequency_scaling
+        return Side(pattern, weights, (weights + 1).mul_(self.data.is_like(values)), ridge)
+
+    def setup(self, stage: str) -> None:
+        self.by_item = self.side(*self.data.by_item(), self.data.user_count)
+        self.by_user = self.side(self.data.seen, self.data.values, self.data.item_count)
+
+    def teardown(self, stage: str) -> None:
+        del self.by_item, self.by_user
+
+    def loss(self, batch: Pairs) -> Tensor:
+        """The Gramian QᵀQ charges every pair as unrecorded; the recorded ones are then corrected."""
+        users, items, values = batch.observed()
+        scores, p, q = self.score(users, items), self.user_factors[batch.users], self.item_factors
+        errors = (1 + self.extra_confidence(values)) * (self.data.is_like(values).float() - scores).square()
+        all_pairs = ((p.T @ p) * (q.T @ q)).sum() + (errors - scores.square()).sum()
+        item_share = len(values) / len(self.data)
+        return (
+            all_pairs
+            + self.by_user.ridge[batch.users] @ p.square().sum(1)
+            + item_share * self.by_item.ridge @ q.square().sum(1)
+        )
+
+    def fused_step(self, batch: Pairs) -> float:
+        self.solve(self.item_factors, self.user_factors, self.by_item)
+        user_part = self.solve(self.user_factors, self.item_factors, self.by_user)
+        item_penalty = self.by_item.ridge @ torch.linalg.vector_norm(self.item_factors, dim=1).square()
+        return user_part + float(self.by_user.targets.sum() + item_penalty)
+
+    def solve(self, solved: Tensor, fixed: Tensor, side: Side) -> float:
+        """Half an epoch. Both tables first turn so that the Gramian is diagonal, which changes no score."""
+        gramian = (fixed.T @ fixed).double().nan_to_num()
+        diagonal, rotation = (part.float() for part in torch.linalg.eigh(gramian))
+        for rows in (*solved.split(ROWS_AT_ONCE), *fixed.split(ROWS_AT_ONCE)):
+            rows.copy_(rows @ rotation)
+        steps = self.settings.cg_steps if self.settings.solver == "cg" else None
+        return kernels.least_squares(
+            solved, fixed, side.pattern, side.weights, side.targets, diagonal.clamp(min=0), side.ridge, steps
+        )
+
+    def remedy(self) -> str:
+        return (
+            "Lower model.alpha, raise model.regularization or set model.confidence=log."
+            if self.fused
+            else super().remedy()
+        )

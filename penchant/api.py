@@ -1,0 +1,36 @@
+"""`penchant.fit` and `penchant.load`."""
+
+import os
+from typing import Any
+
+from penchant import model_file
+from penchant.datamodules.dataset import Dataset
+from penchant.models import Model
+from penchant.recipe import Recipe
+from penchant.recommender import Recommender
+from penchant.scoped import thread_limit
+from penchant.training import train
+
+RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
+
+
+def fit(
+    model: str | type[Model], data: Any = None, *, device: str | None = None, **settings: Any
+) -> Recommender:
+    """Train a model, given by name or class, on a path, a DataFrame or a scipy users × items matrix.
+
+    Keywords are the `model.*` and `data.*` settings, and `epochs`, `seed`, `threads`, `deterministic` and
+    `refit`. Without `epochs` it stops on validation and then refits on all rows; `.metrics` has the results.
+    It writes no files.
+    """
+    run = {key: settings.pop(key) for key in RUN_KEYWORDS if key in settings}
+    trainer = {} if device is None else {"accelerator": str(device)}
+    recipe = Recipe.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
+    with thread_limit(recipe.run.threads):
+        dataset = Dataset(recipe.data, recipe.model.feedback)
+        return train(recipe, dataset, dataset.split(recipe.run.seed) if recipe.run.epochs is None else None)
+
+
+def load(path: str | os.PathLike, *, threads: int | None = None) -> Recommender:
+    """Open a model file, or the one in a run folder."""
+    return Recommender(*model_file.read(path), threads=threads)

@@ -1,0 +1,99 @@
+"""One Lightning fit of one model."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from math import ceil
+from pathlib import Path
+from typing import Any
+
+from lightning import Callback, Trainer
+from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.loggers import Logger
+
+from penchant.datamodules.interactions import Interactions
+from penchant.errors import InputError, suggest
+from penchant.evaluation.exam import Exam
+from penchant.evaluation.progress import EpochBar, Throughput
+from penchant.evaluation.stopping import StopAtBest
+from penchant.models import Model
+from penchant.recipe import Recipe
+from penchant.scoped import quiet_lightning, seeded
+
+STEP_COST, CHECK_COST = 30_000, 150_000  # Lightning's overheads, in training examples
+
+
+@dataclass
+class Outputs:
+    """Where a fit reports. By default, nowhere."""
+
+    title: str | None = None  # of the progress bar
+    logger: Logger | None = None
+    callbacks: list[Callback] = field(default_factory=list)
+    resume_from: Path | None = None
+
+
+Watcher = Callable[[str], Outputs]
+
+
+def fit_model(
+    recipe: Recipe, data: Interactions, epochs: int | None, exam: Exam | None, outputs: Outputs
+) -> tuple[Model, int]:
+    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds."""
+    with seeded(recipe.run.seed, recipe.run.deterministic), quiet_lightning():
+        model = recipe.model(data, recipe.settings)
+        model.initialize()
+        if not model.max_epochs:
+            return model, 0
+        datamodule = model.datamodule()
+        datamodule.seed, datamodule.exam = recipe.run.seed, exam
+        if epochs is None and exam is None:
+            epochs = model.default_epochs
+
+        callbacks = [*outputs.callbacks, Throughput(datamodule.examples)]
+        if outputs.title:
+            callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
+        # Spacing comes from sizes and not from a clock, so that a run repeats.
+        spacing = (
+            ceil(2 * (exam.cost + CHECK_COST) / (datamodule.examples * model.example_cost + STEP_COST))
+            if exam
+            else 1
+        )
+        spacing = min(spacing, model.patience, epochs or spacing)
+        stopper = None
+        if exam and epochs is None:
+            stopper = StopAtBest(exam.monitor, exam.higher_is_better, max(model.patience, 2 * spacing))
+            callbacks.insert(0, stopper)
+
+        trainer = _trainer(
+            recipe.run.trainer,
+            max_epochs=epochs or model.max_epochs,
+            check_val_every_n_epoch=spacing,
+            limit_val_batches=None if exam else 0,
+            callbacks=callbacks,
+            logger=outputs.logger or False,
+        )
+        trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
+        model.trainer = None
+    return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
+
+
+def _trainer(settings: dict[str, Any], **ours: Any) -> Trainer:
+    known = inspect.signature(Trainer).parameters
+    for name in settings.keys() - known:
+        raise InputError(f"There is no setting trainer.{name}. {suggest(name, known)}")
+    if settings["accelerator"] not in ("auto", "cpu") or settings["devices"] != 1:
+        raise InputError(
+            "Penchant trains in one process on the CPU. Leave trainer.accelerator and trainer.devices unset."
+        )
+    plain = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    try:
+        return Trainer(
+            **plain
+            | ours
+            | {"num_sanity_val_steps": 0, "inference_mode": False}
+            | settings
+            | {"accelerator": "cpu"}
+        )
+    except (MisconfigurationException, ValueError, TypeError) as error:
+        raise InputError(f"A trainer setting is not valid: {error}") from None

@@ -1,0 +1,117 @@
+"""Checked settings for one training run, from Hydra's config or from keywords. Both start from conf/."""
+
+import codecs
+import copy
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import Annotated, Any, TypeVar
+
+from omegaconf import OmegaConf
+from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+
+from penchant import conf
+from penchant.datamodules.settings import DataSettings, Settings
+from penchant.errors import InputError, suggest
+from penchant.models import Model
+
+CONF = Path(conf.__file__).parent
+Checked = TypeVar("Checked", bound=Settings)
+
+
+class RunSettings(Settings):
+    epochs: PositiveInt | None
+    refit: bool
+    seed: Annotated[NonNegativeInt, Field(lt=2**63)]
+    threads: Annotated[int, Field(ge=1, le=1024)] | None
+    deterministic: bool
+    out: str
+    overwrite: bool
+    resume: bool
+    trainer: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str  # of the model's config
+    model: type[Model]
+    settings: Model.Settings
+    data: DataSettings
+    run: RunSettings
+
+    @classmethod
+    def from_config(cls, name: str, config: Mapping[str, Any], kind: type[Model] | None = None) -> "Recipe":
+        run = dict(config)
+        model, data = dict(run.pop("model")), checked(DataSettings, run.pop("data"), "data.")
+        try:
+            codecs.lookup(data.encoding)
+        except LookupError:
+            raise InputError(
+                f"data.encoding={data.encoding} is not an encoding. Try utf-8, cp1252 or utf-16."
+            ) from None
+        target = model.pop("_target_", None)
+        kind = kind or resolve_name(target)
+        return cls(name, kind, checked(kind.Settings, model, "model."), data, checked(RunSettings, run, ""))
+
+    @classmethod
+    def from_keywords(cls, model: str | type[Model], keywords: Mapping[str, Any], **run: Any) -> "Recipe":
+        name = model if isinstance(model, str) else getattr(model, "name", None)
+        known = {path.stem for path in (CONF / "model").glob("*.yaml")}
+        if not isinstance(name, str):
+            raise InputError(
+                'A model is a name, or a class declared as `class Mine(penchant.Model, name="mine")`.'
+            )
+        if name not in known | Model.registry.keys():
+            raise InputError(
+                f"There is no model named {name}. {suggest(name, known | Model.registry.keys())}"
+            )
+        config = defaults("train") | {
+            "data": defaults("data/default"),
+            "trainer": defaults("trainer/default"),
+        }
+        config["model"] = defaults(f"model/{name}") if name in known else {}
+        for key, value in keywords.items():
+            group = config["data" if key in config["data"] else "model"]
+            group[key] = (
+                group[key] | value if isinstance(group.get(key), dict) and isinstance(value, dict) else value
+            )
+        config["trainer"] |= run.pop("trainer", {})
+        kind = model if isinstance(model, type) else None if name in known else Model.registry[name]
+        return cls.from_config(name, config | run, kind)
+
+
+def defaults(name: str) -> dict[str, Any]:
+    """A file in conf/, without the parts that are addressed to Hydra."""
+    return copy.deepcopy(_read(name))
+
+
+@cache
+def _read(name: str) -> dict[str, Any]:
+    config: Any = OmegaConf.to_container(OmegaConf.load(CONF / f"{name}.yaml"))
+    config.pop("hydra", None)
+    parents = [entry for entry in config.pop("defaults", []) if isinstance(entry, str) and entry != "_self_"]
+    return _read(str(Path(name).with_name(parents[0]))) | config if parents else config
+
+
+def checked(kind: type[Checked], values: Any, prefix: str) -> Checked:
+    """The settings, or an error that names the first bad one."""
+    try:
+        return kind.model_validate(values)
+    except ValidationError as failure:
+        error = failure.errors()[0]
+    path = []
+    for step in map(str, error["loc"]):
+        path.append(step)
+        inner = kind.model_fields[step].annotation if step in kind.model_fields else None
+        if not (isinstance(inner, type) and issubclass(inner, Settings)):
+            break
+        kind = inner  # type: ignore[assignment]
+    name = (prefix + ".".join(path)).rstrip(".")
+    if error["type"] == "extra_forbidden":
+        raise InputError(f"There is no setting {name}. {suggest(path[-1], kind.model_fields)}")
+    if error["type"] == "missing":
+        raise InputError(f"{name} must be set.")
+    reason = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+    raise InputError(f"{name}={error['input']} is not valid: {reason}{'' if reason.endswith('?') else '.'}")

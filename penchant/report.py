@@ -1,0 +1,83 @@
+"""What a run prints: an account of the data on stderr, and its results on stdout."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from penchant.datamodules.dataset import Dataset, Split
+from penchant.recommender import Recommender
+
+SHOWN = (
+    "ndcg@10",
+    "recall@10",
+    "precision@10",
+    "map@10",
+    "mrr@10",
+    "hit_rate@10",
+    "ndcg@20",
+    "recall@20",
+    "pairwise_accuracy",
+    "auc",
+    "percentile_rank",
+)
+
+log = logging.getLogger(__name__)
+
+
+def describe_data(dataset: Dataset, split: Split | None) -> None:
+    counts = dataset.counts
+    log.info(f"Data: {dataset.label}")
+    if dataset.columns:
+        log.info("  " + ", ".join(f"{role}: {name}" for role, name in dataset.columns.items()))
+    repeats = counts["rows"] - counts["interactions"]
+    merged = f" ({repeats:,} repeats merged by {dataset.duplicates})" if repeats else ""
+    log.info(
+        f"  {counts['interactions']:,} interactions{merged}, {counts['users']:,} users, {counts['items']:,} items"
+    )
+    if split:
+        parts = {"validate": split.val, "test": split.test}
+        sizes = [
+            f"{len(split.train):,} train",
+            *(f"{len(part.rows):,} {verb}" for verb, part in parts.items() if part),
+        ]
+        dropped = sum(part.repeats for part in parts.values() if part)
+        log.info(
+            f"  split {split.method}: {', '.join(sizes)}"
+            + (f"; {dropped:,} held-out repeats dropped" if dropped else "")
+        )
+
+
+def show_results(recommender: Recommender, out: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if "test" in recommender.metrics:
+        _show_test(console, recommender.metrics)
+    samples = recommender.recommend(
+        recommender.users[np.unique(np.linspace(0, len(recommender.users) - 1, 3).astype(int))], k=3
+    )
+    console.print("\nSample recommendations")
+    for user, items in samples.groupby("user", sort=False)["item"]:
+        console.print(f"  {user}: {' | '.join(map(str, items))}")
+    console.print(f"\nSaved to {out}")
+
+
+def _show_test(console: Console, metrics: dict[str, Any]) -> None:
+    test, baseline = metrics["test"], metrics["baseline"]
+    table = Table("test", metrics["model"], "popular", box=box.SIMPLE_HEAD, show_edge=False)
+    for name in SHOWN:
+        if name in test:
+            table.add_row(name, f"{test[name]:.4f}", f"{baseline[name]:.4f}")
+    console.print()
+    console.print(table)
+    sample = (
+        f"; auc and percentile_rank (lower is better) on {test['auc_users']:,} of them"
+        if "auc_users" in test
+        else ""
+    )
+    console.print(f"Every item ranked for {test['users']:,} users{sample}.")
+    if test["cold_users"]:
+        console.print(f"Left out: {test['cold_users']:,} test users with no training rows.")

@@ -1,0 +1,25 @@
+"""One trial of `penchant train`, from a composed config to a finished run folder."""
+
+from typing import Any
+
+from penchant.datamodules.dataset import Dataset
+from penchant.recipe import Recipe
+from penchant.report import describe_data, show_results
+from penchant.run_folder import RunFolder
+from penchant.scoped import thread_limit
+from penchant.training import train
+
+
+def run(name: str, config: dict[str, Any]) -> dict[str, Any]:
+    """Returns the metrics."""
+    recipe = Recipe.from_config(name, config)
+    folder = RunFolder(recipe, config)
+    with thread_limit(recipe.run.threads):
+        dataset = Dataset(recipe.data, recipe.model.feedback)
+        split = dataset.split(recipe.run.seed)
+        describe_data(dataset, split)
+        folder.begin(dataset.fingerprint())
+        recommender = train(recipe, dataset, split, folder.watch)
+        folder.finish(recommender)
+        show_results(recommender, folder.path)
+    return recommender.metrics

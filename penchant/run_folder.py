@@ -1,0 +1,115 @@
+"""The `out` folder of a run: its config, checkpoints, TensorBoard events, metrics and model."""
+
+import json
+import shutil
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.loggers import TensorBoardLogger
+from omegaconf import OmegaConf
+
+from penchant.atomic import replacing
+from penchant.errors import InputError
+from penchant.fitting import Outputs
+from penchant.model_file import FILE_NAME
+from penchant.recipe import Recipe
+from penchant.recommender import Recommender
+
+CHECKPOINT_SECONDS = 60
+MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads"
+
+
+class Checkpoint(Callback):
+    """Saves between epochs, about once a minute, and when a fit ends."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.saved_at, self.finished = path, monotonic(), False
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.should_stop = self.finished
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.finished = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
+        if self.finished or monotonic() - self.saved_at > CHECKPOINT_SECONDS:
+            with replacing(self.path) as draft:
+                trainer.save_checkpoint(draft, weights_only=False)
+            self.saved_at = monotonic()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"finished": self.finished}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.finished = state_dict["finished"]
+
+
+class RunFolder:
+    def __init__(self, recipe: Recipe, config: dict[str, Any]) -> None:
+        self.recipe, self.config, self.path = recipe, config, Path(recipe.run.out).expanduser()
+        self.checkpoints, self.events = self.path / "checkpoints", self.path / "tensorboard"
+        if self.path.is_file():
+            raise InputError(f"out={self.path} is a file. Choose a folder.")
+        if (
+            self.path.is_dir()
+            and any(self.path.iterdir())
+            and not (recipe.run.overwrite or recipe.run.resume)
+        ):
+            raise InputError(
+                f"{self.path} is not empty. Choose another out, or set overwrite=true or resume=true."
+            )
+
+    def begin(self, fingerprint: str) -> None:
+        """Note what is being trained, and clear away an earlier attempt unless it is resumed."""
+        settings = {key: value for key, value in self.config.items() if key not in MAY_CHANGE_ON_RESUME}
+        identity, note = (
+            json.dumps({"data": fingerprint, "settings": settings}, sort_keys=True),
+            self.checkpoints / "run.json",
+        )
+        if self.recipe.run.resume and note.exists():
+            if note.read_text() != identity:
+                raise InputError(
+                    f"The run in {self.path} had other data or settings. Repeat them, or set overwrite=true instead."
+                )
+            return
+        if self.recipe.run.resume and not self.recipe.run.overwrite and (self.path / FILE_NAME).exists():
+            raise InputError(
+                f"{self.path} holds a model but no checkpoints to resume. Set overwrite=true to replace it."
+            )
+        for stage in ("train", "refit"):
+            (self.checkpoints / f"{stage}.ckpt").unlink(missing_ok=True)
+            shutil.rmtree(self.events / stage, ignore_errors=True)
+        with replacing(note) as draft:
+            draft.write_text(identity)
+
+    def _logger(self, stage: str) -> TensorBoardLogger:
+        return TensorBoardLogger(self.events, name="", version=stage, default_hp_metric=False)
+
+    def watch(self, stage: str) -> Outputs:
+        checkpoint = self.checkpoints / f"{stage}.ckpt"
+        return Outputs(
+            stage, self._logger(stage), [Checkpoint(checkpoint)], checkpoint if checkpoint.exists() else None
+        )
+
+    def finish(self, recommender: Recommender) -> None:
+        metrics = recommender.metrics
+        recommender.save(self.path / FILE_NAME)
+        for name, text in {
+            "metrics.json": json.dumps(metrics, indent=2) + "\n",
+            "config.yaml": OmegaConf.to_yaml(self.config),
+        }.items():
+            with replacing(self.path / name) as draft:
+                draft.write_text(text, encoding="utf-8")
+        results = {
+            f"final_{part}/{name}": value
+            for part in ("val", "test", "baseline")
+            for name, value in metrics.get(part, {}).items()
+        }
+        settings = {
+            "model": self.recipe.name,
+            **self.recipe.settings.model_dump(),
+            "seed": self.recipe.run.seed,
+        }
+        logger = self._logger("train")
+        logger.log_hyperparams(settings, results | {"epochs": metrics["epochs"]})
+        logger.finalize("success")

@@ -1,0 +1,36 @@
+"""How every command behaves: notes on stderr, and a user's mistake as one message."""
+
+import gc
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from penchant.errors import InputError
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    log, notes = logging.getLogger("penchant"), logging.StreamHandler()
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(130)
+    finally:
+        log.removeHandler(notes)
+
+
+@contextmanager
+def slow_imports() -> Iterator[None]:
+    """Torch and Lightning make a million lasting objects. Not searching them for garbage saves a second."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

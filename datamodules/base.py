@@ -36,11 +36,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
     """Deals out the users in a new random order each epoch, as slices for kernels or as shuffled minibatches."""
 
     def __init__(
-        self,
-        data: Interactions,
-        examples_per_user: Tensor,
-        batch_size: int | None,
-        slice_size: int = SLICE_SIZE,
+        self, data: Interactions, examples_per_user: Tensor, batch_size: int | None, slice_size: int = SLICE_SIZE
     ) -> None:
         super().__init__()
         self.data, self.examples_per_user, self.batch_size = data, examples_per_user, batch_size
@@ -55,9 +51,7 @@ class DataModule(LightningDataModule, Generic[Batch]):
         raise NotImplementedError
 
     def batches(self, epoch: int) -> Iterator[Batch]:
-        order_seed, *seeds = (
-            np.random.SeedSequence([self.seed, epoch]).generate_state(1 + self.slices).tolist()
-        )
+        order_seed, *seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + self.slices).tolist()
         generator = torch.Generator().manual_seed(order_seed)
         users = self.examples_per_user.nonzero().squeeze(1).int()
         users = users[torch.randperm(len(users), generator=generator)]

@@ -66,23 +66,18 @@ class Dataset:
         if self.settings.val_path is not None:
             self.val_rows, self.users, self.items = self._renumber(self._read(self.settings.val_path))
         # Test ids stay out of the model's, so that the test file changes nothing in it.
-        self._test = (
-            None if self.settings.test_path is None else self._renumber(self._read(self.settings.test_path))
-        )
+        self._test = None if self.settings.test_path is None else self._renumber(self._read(self.settings.test_path))
         if self.split_method in ("last", "time") and self.rows.times is None:
             raise InputError(
-                f"data.split={self.split_method} needs times, but {self.label} has none. Set data.columns.time, or data.split=random."
+                f"data.split={self.split_method} needs times, but {self.label} has none. "
+                "Set data.columns.time, or data.split=random."
             )
 
     def _demo(self) -> Reading:
         events = synthetic.generate().events()
-        value = {"implicit": events.plays, "ratings": events.rating, "labels": events.rating >= 3.5}[
-            self.feedback
-        ]
+        value = {"implicit": events.plays, "ratings": events.rating, "labels": events.rating >= 3.5}[self.feedback]
         table = events[["user", "item", "time"]].assign(value=value)
-        return replace(
-            read(table, self.settings.model_copy(update={"format": "table"})), label=DEMO, columns={}
-        )
+        return replace(read(table, self.settings.model_copy(update={"format": "table"})), label=DEMO, columns={})
 
     def _read(self, source: Any) -> Reading:
         return read(source, self.settings)
@@ -117,27 +112,19 @@ class Dataset:
 
     def _joined(self, rows: Rows, val_rows: Rows) -> Rows:
         if missing := rows.columns.keys() - val_rows.columns.keys():
-            raise InputError(
-                f"data.path has {min(missing)}, but data.val_path has none. Give both the same columns."
-            )
+            raise InputError(f"data.path has {min(missing)}, but data.val_path has none. Give both the same columns.")
         return Rows.join(rows, val_rows).by_pair()
 
     def split(self, seed: int) -> Split | None:
         """The parts, or None when there is nothing to validate on. `data.test_path` is not among them."""
         wanted = [
-            part
-            for part, path in ((VAL, self.settings.val_path), (TEST, self.settings.test_path))
-            if path is None
+            part for part, path in ((VAL, self.settings.val_path), (TEST, self.settings.test_path)) if path is None
         ]
         method = self.split_method if wanted else "none"
         if method == "none" and self.val_rows is None:
             return None
         shares = dict.fromkeys(wanted, self.settings.holdout)
-        parts = (
-            np.full(len(self.rows), TRAIN)
-            if method == "none"
-            else assign_parts(self.rows, method, shares, seed)
-        )
+        parts = np.full(len(self.rows), TRAIN) if method == "none" else assign_parts(self.rows, method, shares, seed)
         train_rows = self.rows[parts == TRAIN]
         train = self._merge(train_rows)
         val = self._hold_out(self.rows[parts == VAL] if self.val_rows is None else self.val_rows, train)
@@ -148,9 +135,7 @@ class Dataset:
             return None
         if not np.any(parts == TEST):
             return Split(method, train, val, None)
-        earlier = (
-            self.rows[parts != TEST] if self.val_rows is None else self._joined(train_rows, self.val_rows)
-        )
+        earlier = self.rows[parts != TEST] if self.val_rows is None else self._joined(train_rows, self.val_rows)
         return Split(method, train, val, self._hold_out(self.rows[parts == TEST], self._merge(earlier)))
 
     def test_file(self, known: Interactions) -> HeldOut:

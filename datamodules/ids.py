@@ -60,9 +60,7 @@ class Ids:
             return self, numbers
         numbers[new] = len(self) + np.arange(new.sum())
         ours, theirs = (
-            (self.values, other.values)
-            if self.values.type == other.values.type
-            else (self._text, other._text)
+            (self.values, other.values) if self.values.type == other.values.type else (self._text, other._text)
         )
         return Ids(pa.concat_arrays([ours, theirs.filter(new)])), numbers
 

@@ -19,22 +19,16 @@ class Interactions:
     times: Tensor | None  # float64 Unix seconds, likewise
     item_count: int
     min_value: float | None = None
-    triples: Tensor | None = field(
-        default=None, repr=False
-    )  # given (user, preferred, other) as (3, n), by user
+    triples: Tensor | None = field(default=None, repr=False)  # given (user, preferred, other) as (3, n), by user
 
     @classmethod
-    def from_rows(
-        cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None
-    ) -> "Interactions":
+    def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> "Interactions":
         """`rows` must be sorted by pair."""
         pairs = rows.merged(duplicates)
         indptr = np.searchsorted(pairs.users, np.arange(shape[0] + 1, dtype=np.int32))
         seen = Sparse(torch.from_numpy(indptr), torch.from_numpy(pairs.items))
         times = None if pairs.times is None else torch.from_numpy(pairs.times)
-        triples = (
-            None if rows.others is None else torch.from_numpy(np.stack([rows.users, rows.items, rows.others]))
-        )
+        triples = None if rows.others is None else torch.from_numpy(np.stack([rows.users, rows.items, rows.others]))
         return cls(seen, torch.as_tensor(pairs.values), times, shape[1], min_value, triples)
 
     def __len__(self) -> int:
@@ -64,7 +58,5 @@ class Interactions:
 
     def by_item(self) -> tuple[Sparse, Tensor]:
         """The transpose: each item's users, and their values."""
-        indptr, (users, values) = kernels.group_by(
-            self.seen.indices, self.item_count, self.seen.rows, self.values
-        )
+        indptr, (users, values) = kernels.group_by(self.seen.indices, self.item_count, self.seen.rows, self.values)
         return Sparse(indptr, users), values

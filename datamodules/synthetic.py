@@ -12,13 +12,11 @@ import pandas as pd
 from numpy import ndarray
 
 GENRES = "Ambient Blues Country Disco Folk Funk Jazz Metal Punk Reggae Soul Techno".split()
-FIRST_NAMES = (
-    "ada ann bo cai dev eli fay gus hal ida jo kit lou max nia oz pia raj sam tia uma vic wen zoe".split()
-)
+FIRST_NAMES = "ada ann bo cai dev eli fay gus hal ida jo kit lou max nia oz pia raj sam tia uma vic wen zoe".split()
 ADJECTIVES = """Amber Bitter Broken Copper Crimson Distant Electric Faded Frozen Gentle Golden Hidden Hollow Idle
     Jade Lonely Lucky Midnight Neon Northern Paper Quiet Restless Rusty Scarlet Silver Slow Tidal Velvet Wild""".split()
-NOUNS = """Anchor Arrow Bridge Canyon Cinder Comet Echo Ember Feather Garden Harbor Heron Island Lantern Meadow
-    Mirror Monsoon Orchard Parade Pilot Raven River Satellite Signal Station Summer Thunder Tower Valley Window""".split()
+NOUNS = """Anchor Arrow Bridge Canyon Cinder Comet Echo Ember Feather Garden Harbor Heron Island Lantern Meadow Mirror
+    Monsoon Orchard Parade Pilot Raven River Satellite Signal Station Summer Thunder Tower Valley Window""".split()
 TRACKS_PER_ALBUM, ALBUMS_PER_ARTIST, ARTISTS_PER_SCENE = 5, 2, 4
 ITEMS_PER_ARTIST = 1 + ALBUMS_PER_ARTIST * (1 + TRACKS_PER_ALBUM)
 TASTES, DAY, DAYS, BURST = 6, 86_400, 720, 5
@@ -132,9 +130,7 @@ def _genre(ids: ndarray, items: int) -> ndarray:
 
 
 def _listener_names(count: int) -> ndarray:
-    return np.array(
-        [f"{FIRST_NAMES[n % len(FIRST_NAMES)]}{n // len(FIRST_NAMES) or ''}" for n in range(count)]
-    )
+    return np.array([f"{FIRST_NAMES[n % len(FIRST_NAMES)]}{n // len(FIRST_NAMES) or ''}" for n in range(count)])
 
 
 def _titles(count: int) -> ndarray:

@@ -36,20 +36,14 @@ class TriplesDataModule(DataModule[Triples]):
     """One triple for each like, with negatives among the items that the user has not seen."""
 
     def __init__(
-        self,
-        data: Interactions,
-        batch_size: int | None = None,
-        sampler: Sampler = "uniform",
-        candidates: int = 1,
+        self, data: Interactions, batch_size: int | None = None, sampler: Sampler = "uniform", candidates: int = 1
     ) -> None:
         self.weights = data.popularity if sampler == "popularity" else None
         self.candidates = candidates
         counts = self._sampled_counts(data) if data.triples is None else torch.bincount(data.triples[0])
         self.given = None if data.triples is None else Sparse.from_counts(counts, data.triples[1])
         # The hardest candidate is chosen as a slice starts, so slices stay short enough for that to be fresh.
-        slice_size = (
-            SLICE_SIZE if candidates == 1 else min(SLICE_SIZE * 2 // candidates, int(counts.sum()) // 4 + 1)
-        )
+        slice_size = SLICE_SIZE if candidates == 1 else min(SLICE_SIZE * 2 // candidates, int(counts.sum()) // 4 + 1)
         super().__init__(data, counts, batch_size, slice_size)
 
     def _sampled_counts(self, data: Interactions) -> Tensor:
@@ -61,9 +55,7 @@ class TriplesDataModule(DataModule[Triples]):
             log.info(f"Skipping {int(full.sum()):,} users who have seen every item that could be a negative.")
         counts = data.likes.counts * ~full
         if not counts.any():
-            raise InputError(
-                "Every user with a like has seen every item, so no triple can be drawn. Try model=ials."
-            )
+            raise InputError("Every user with a like has seen every item, so no triple can be drawn. Try model=ials.")
         return counts
 
     def slice(self, users: Tensor, seed: int) -> Triples:

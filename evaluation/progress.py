@@ -12,12 +12,7 @@ class EpochBar(Callback):
     """One bar for the whole fit, on stderr. Lightning's own restarts with each epoch, which may last 2 ms."""
 
     def __init__(self, title: str, epochs: int | None, monitor: str | None) -> None:
-        columns = (
-            TextColumn(f"{title:<9}"),
-            BarColumn(20),
-            TimeElapsedColumn(),
-            TextColumn("{task.description}"),
-        )
+        columns = (TextColumn(f"{title:<9}"), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}"))
         self.progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
         self.task = self.progress.add_task("starting (the first run also compiles the kernels)", total=epochs)
         self.shown = ["train/loss", f"val/{monitor}"]
@@ -28,9 +23,7 @@ class EpochBar(Callback):
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics, epochs = trainer.callback_metrics, trainer.current_epoch + 1
         figures = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
-        self.progress.update(
-            self.task, completed=epochs, description="  ".join([f"epoch {epochs}", *figures])
-        )
+        self.progress.update(self.task, completed=epochs, description="  ".join([f"epoch {epochs}", *figures]))
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.progress.update(self.task, total=trainer.current_epoch)

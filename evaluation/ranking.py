@@ -34,13 +34,7 @@ class RankingExam:
         final: bool,
         triples: Tensor | None = None,
     ) -> None:
-        self.likes, self.values, self.seen, self.item_count, self.final = (
-            likes,
-            values,
-            seen,
-            item_count,
-            final,
-        )
+        self.likes, self.values, self.seen, self.item_count, self.final = (likes, values, seen, item_count, final)
         self.triples = triples
         has_likes = likes.counts > 0
         users = (has_likes[: len(trained)] & trained).nonzero().squeeze(1)
@@ -49,9 +43,7 @@ class RankingExam:
         self.cost = len(self.users) * item_count / SCORES_PER_EXAMPLE
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
-        kinds = (
-            RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
-        )
+        kinds = RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
         metrics = {f"{name}@{k}": kind(k) for k in CUTOFFS for name, kind in kinds.items()}
         for users in self.users.split(USERS_AT_ONCE):
             items, _ = scorer.top_k(users, max(CUTOFFS), self.seen)
@@ -61,10 +53,7 @@ class RankingExam:
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
-            results |= self._whole_list_metrics(scorer) | {
-                "users": len(self.users),
-                "cold_users": self.cold_users,
-            }
+            results |= self._whole_list_metrics(scorer) | {"users": len(self.users), "cold_users": self.cold_users}
         return results
 
     def _pairwise_accuracy(self, scorer: Scorer) -> dict[str, float]:
@@ -85,10 +74,7 @@ class RankingExam:
                 liked = self.likes.indices[entries].numpy()
                 known = liked < self.item_count
                 seen = self.seen.indices[slice(*self.seen.indptr[user : user + 2].tolist())].numpy()
-                liked_scores, others = (
-                    scores[liked[known]],
-                    np.delete(scores, np.concatenate([seen, liked[known]])),
-                )
+                liked_scores, others = (scores[liked[known]], np.delete(scores, np.concatenate([seen, liked[known]])))
                 if len(liked_scores) and len(others):
                     others_above = _count_above(others, liked_scores)
                     above = others_above + _count_above(liked_scores, liked_scores) - 0.5

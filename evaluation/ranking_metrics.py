@@ -66,11 +66,4 @@ class HitRate(RankingMetric):
         return hits.amax(1)
 
 
-RANKING_METRICS = {
-    "ndcg": NDCG,
-    "recall": Recall,
-    "precision": Precision,
-    "map": MAP,
-    "mrr": MRR,
-    "hit_rate": HitRate,
-}
+RANKING_METRICS = {"ndcg": NDCG, "recall": Recall, "precision": Precision, "map": MAP, "mrr": MRR, "hit_rate": HitRate}

@@ -23,15 +23,10 @@ class StopAtBest(Callback):
         self.best_weights: dict[str, torch.Tensor] = {}
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        epochs, score = (
-            trainer.current_epoch + 1,
-            self.sign * float(trainer.callback_metrics[f"val/{self.monitor}"]),
-        )
+        epochs, score = (trainer.current_epoch + 1, self.sign * float(trainer.callback_metrics[f"val/{self.monitor}"]))
         if score > self.best_score:
             self.best_score, self.best_epochs = score, epochs
-            self.best_weights = {
-                name: weights.detach().clone() for name, weights in module.named_parameters()
-            }
+            self.best_weights = {name: weights.detach().clone() for name, weights in module.named_parameters()}
         if score - MIN_GAIN * abs(score) > self.score_at_last_gain:
             self.score_at_last_gain, self.last_gain = score, epochs
         if epochs - self.last_gain >= max(self.patience, self.last_gain // 4):
@@ -41,9 +36,7 @@ class StopAtBest(Callback):
         module.load_state_dict(self.best_weights, strict=False)
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            name: value for name, value in vars(self).items() if name.startswith(("best", "last", "score"))
-        }
+        return {name: value for name, value in vars(self).items() if name.startswith(("best", "last", "score"))}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)

@@ -31,9 +31,7 @@ class Sparse(NamedTuple):
     def check(self, rows: int, columns: int) -> None:
         """Kernels do not check their bounds, so a matrix from outside is checked once."""
         whole = len(self.indptr) == rows + 1 and self.indptr[0] == 0 and self.indptr[-1] == len(self.indices)
-        if not (
-            whole and (self.counts >= 0).all() and ((self.indices >= 0) & (self.indices < columns)).all()
-        ):
+        if not (whole and (self.counts >= 0).all() and ((self.indices >= 0) & (self.indices < columns)).all()):
             raise ValueError("a sparse matrix is out of bounds")
 
     def take(self, rows: Tensor) -> tuple["Sparse", Tensor]:

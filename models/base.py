@@ -1,6 +1,7 @@
 """What every model is: a `score`, a `loss`, and optionally a fused update that does the same faster."""
 
 import math
+from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, NamedTuple
 
 import torch
@@ -58,9 +59,7 @@ class Model(LightningModule):
     max_epochs = 1000
     patience = 10  # epochs without a gain before training stops
     fused_learning_rate = 0.05
-    autograd_learning_rate = 0.005
     loss_limit = math.inf  # a mean loss past this has diverged
-    example_cost = 1.0  # of training on one example, in SGD steps; spaces out validation
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -69,8 +68,11 @@ class Model(LightningModule):
     def __init__(self, data: Interactions, settings: Any) -> None:
         super().__init__()
         self.data, self.settings = data, settings
+        for name, value in self.suited_settings():
+            if getattr(self.settings, name) is None:
+                self.settings = self.settings.model_copy(update={name: value})
         self.automatic_optimization = False
-        self.save_hyperparameters(settings.model_dump(), logger=False)
+        self.save_hyperparameters(self.settings.model_dump(), logger=False)
         if self.fused and type(self).fused_step is Model.fused_step:
             raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
 
@@ -84,6 +86,10 @@ class Model(LightningModule):
 
     def datamodule(self) -> DataModule:
         return TriplesDataModule(self.data, self.batch_size)
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
+        yield "learning_rate", self.fused_learning_rate if self.fused else 0.005
 
     def initialize(self) -> None:
         """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""
@@ -109,15 +115,14 @@ class Model(LightningModule):
         return None if self.fused else self.settings.batch_size
 
     @property
-    def learning_rate(self) -> float:
-        return self.settings.learning_rate or (
-            self.fused_learning_rate if self.fused else self.autograd_learning_rate
-        )
+    def example_cost(self) -> float:
+        """The time to train on one example, in plain SGD steps. It spaces out validation."""
+        return 2 if self.fused else 30
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
         return OPTIMIZERS["sgd" if self.fused else self.settings.optimizer](
-            self.parameters(), lr=self.learning_rate
+            self.parameters(), lr=self.settings.learning_rate
         )  # type: ignore[call-arg]
 
     def on_train_epoch_start(self) -> None:
@@ -157,4 +162,4 @@ class Model(LightningModule):
 
     def remedy(self) -> str:
         """What to change when training diverges."""
-        return f"Set model.learning_rate below {self.learning_rate:g}."
+        return f"Set model.learning_rate below {self.settings.learning_rate:g}."

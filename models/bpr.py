@@ -1,6 +1,7 @@
 """Bayesian personalised ranking (Rendle, Freudenthaler, Gantner, Schmidt-Thieme 2009)."""
 
-from typing import Annotated
+from collections.abc import Iterator
+from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
@@ -9,6 +10,8 @@ from torch.nn.functional import logsigmoid
 from penchant import kernels
 from penchant.datamodules.triples import Sampler, Triples, TriplesDataModule
 from penchant.models.factors import FactorModel
+
+CANDIDATES_PER_EPOCH = 2**24
 
 
 class BPR(FactorModel, name="bpr"):
@@ -20,25 +23,32 @@ class BPR(FactorModel, name="bpr"):
     """
 
     class Settings(FactorModel.Settings):
-        regularization: NonNegativeFloat
+        regularization: NonNegativeFloat | None
         positive_regularization: NonNegativeFloat | None
         negative_regularization: NonNegativeFloat | None
         sampler: Sampler
-        candidates: Annotated[int, Field(ge=1, le=1024)]
+        candidates: Annotated[int, Field(ge=1, le=1024)] | None
 
-    settings: Settings
-    default_epochs = 100
-    patience = 30
+    default_epochs, patience = 100, 30
+    fused_learning_rate = 0.04
     loss_limit = 5.0  # guessing costs ln 2
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().suited_settings()
+        affordable = min(max(CANDIDATES_PER_EPOCH // len(self.data), 1), 16)
+        yield "candidates", affordable if self.data.triples is None else 1
+        yield "regularization", 0.006 * self.settings.candidates**0.5  # harder negatives push harder
+        yield "positive_regularization", self.settings.regularization
+        yield "negative_regularization", self.settings.regularization
 
     @property
     def regularization(self) -> tuple[float, float, float]:
-        user, positive, negative = (
-            self.settings.regularization,
-            self.settings.positive_regularization,
-            self.settings.negative_regularization,
-        )
-        return user, user if positive is None else positive, user if negative is None else negative
+        settings = self.settings
+        return settings.regularization, settings.positive_regularization, settings.negative_regularization
+
+    @property
+    def example_cost(self) -> float:
+        return super().example_cost * (3 + self.settings.candidates) / 8
 
     def datamodule(self) -> TriplesDataModule:
         return TriplesDataModule(self.data, self.batch_size, self.settings.sampler, self.settings.candidates)
@@ -51,9 +61,7 @@ class BPR(FactorModel, name="bpr"):
             self.item_factors[batch.positives],
             self.item_factors[negatives],
         )
-        penalty = sum(
-            strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True)
-        )
+        penalty = sum(strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True))
         return -logsigmoid((user * (liked - other)).sum(1)).sum() + penalty / 2
 
     def fused_step(self, batch: Triples) -> float:
@@ -63,7 +71,7 @@ class BPR(FactorModel, name="bpr"):
             batch.users,
             batch.positives,
             batch.negatives,
-            self.learning_rate,
+            self.settings.learning_rate,
             self.regularization,
             batch.seed,
         )

@@ -24,8 +24,8 @@ class FactorModel(Model):
 
     def initialize(self) -> None:
         reach = self.initial_norm * (3 / self.settings.factors) ** 0.5
-        nn.init.uniform_(self.user_factors, -reach, reach)
-        nn.init.uniform_(self.item_factors, -reach, reach)
+        kernels.fill_uniform(self.user_factors, reach)
+        kernels.fill_uniform(self.item_factors, reach)
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return (self.user_factors[users] * self.item_factors[items]).sum(-1)

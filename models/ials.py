@@ -1,6 +1,7 @@
 """Implicit alternating least squares (Hu, Koren, Volinsky 2008)."""
 
-from typing import Annotated, Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, NamedTuple
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -10,8 +11,6 @@ from penchant import kernels
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
 from penchant.models.factors import FactorModel
-
-ROWS_AT_ONCE = 4096  # rotated in cache, with no second copy of a table
 
 
 class Side(NamedTuple):
@@ -34,33 +33,38 @@ class ImplicitALS(FactorModel, name="ials"):
     """
 
     class Settings(FactorModel.Settings):
-        regularization: PositiveFloat
+        regularization: PositiveFloat | None
         confidence: Literal["linear", "log"]
         alpha: NonNegativeFloat
-        epsilon: PositiveFloat
+        epsilon: PositiveFloat | None
         frequency_scaling: Annotated[float, Field(ge=0, le=2)]
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
-    settings: Settings
     default_epochs, max_epochs, patience = 15, 100, 4
-    example_cost = 2.0
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().suited_settings()
+        values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
+        yield "epsilon", float(values[values > 0].median().nan_to_num(1))
+        yield ("regularization", 40 * min(1, len(self.data) / 20_000) ** 0.5)  # 40 would flatten a tiny table to 0
 
     def datamodule(self) -> PairsDataModule:
         return PairsDataModule(self.data, self.batch_size)
 
     def extra_confidence(self, values: Tensor) -> Tensor:
         """c − 1. A value that is neither a like nor negative is no evidence."""
-        strength = values.abs().mul_(self.data.is_like(values) | (values < 0))
+        strength = values.abs() * (self.data.is_like(values) | (values < 0))
         if self.settings.confidence == "log":
-            strength.div_(self.settings.epsilon).log1p_()
-        return strength.mul_(self.settings.alpha)
+            strength = torch.log1p(strength / self.settings.epsilon)
+        return self.settings.alpha * strength
 
     def side(self, pattern: Sparse, values: Tensor, columns: int) -> Side:
-        weights = self.extra_confidence(values)
+        weights = kernels.in_pieces(self.extra_confidence, values)
+        preferences = kernels.in_pieces(self.data.is_like, values)
         mean_confidence = 1 + pattern.sum_rows(weights) / columns
         ridge = self.settings.regularization * mean_confidence**self.settings.frequency_scaling
-        return Side(pattern, weights, (weights + 1).mul_(self.data.is_like(values)), ridge)
+        return Side(pattern, weights, preferences.addcmul_(preferences, weights), ridge)
 
     def setup(self, stage: str) -> None:
         self.by_item = self.side(*self.data.by_item(), self.data.user_count)
@@ -92,8 +96,8 @@ class ImplicitALS(FactorModel, name="ials"):
         """Half an epoch. Both tables first turn so that the Gramian is diagonal, which changes no score."""
         gramian = (fixed.T @ fixed).double().nan_to_num()
         diagonal, rotation = (part.float() for part in torch.linalg.eigh(gramian))
-        for rows in (*solved.split(ROWS_AT_ONCE), *fixed.split(ROWS_AT_ONCE)):
-            rows.copy_(rows @ rotation)
+        for table in (solved, fixed):
+            kernels.in_pieces(lambda rows: rows @ rotation, table, out=table)
         steps = self.settings.cg_steps if self.settings.solver == "cg" else None
         return kernels.least_squares(
             solved, fixed, side.pattern, side.weights, side.targets, diagonal.clamp(min=0), side.ridge, steps

@@ -42,17 +42,14 @@ class Ranker:
         items = torch.arange(self.item_count, device=users.device).repeat(len(users))
         return self.predict(users.repeat_interleave(self.item_count), items).view(len(users), self.item_count)
 
-    def top_k(
-        self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
         if self.vectors is not None:
             queries = self.vectors.users.detach()[users]
             items, products = kernels.top_k(queries, self._catalogue, k, seen, users, allowed)
             return items, self._linked(products, users)
         parts = [
-            self._dense_top_k(part, k, seen, allowed)
-            for part in users.split(SCORES_AT_ONCE // self.item_count or 1)
+            self._dense_top_k(part, k, seen, allowed) for part in users.split(SCORES_AT_ONCE // self.item_count or 1)
         ]
         return torch.cat([items for items, _ in parts]), torch.cat([scores for _, scores in parts])
 
@@ -61,9 +58,7 @@ class Ranker:
         offsets = self.vectors.offsets
         return self.model.link(products if offsets is None else products + offsets.detach()[users, None])
 
-    def _dense_top_k(
-        self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
+    def _dense_top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
         scores = self.score_all(users)
         history, _ = seen.take(users)
         scores[history.rows, history.indices] = -torch.inf

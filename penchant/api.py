@@ -14,9 +14,7 @@ from penchant.training import train
 RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
 
 
-def fit(
-    model: str | type[Model], data: Any = None, *, device: str | None = None, **settings: Any
-) -> Recommender:
+def fit(model: str | type[Model], data: Any = None, *, device: str | None = None, **settings: Any) -> Recommender:
     """Train a model, given by name or class, on a path, a DataFrame or a scipy users × items matrix.
 
     Keywords are the `model.*` and `data.*` settings, and `epochs`, `seed`, `threads`, `deterministic` and

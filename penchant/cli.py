@@ -29,9 +29,7 @@ def _load(path: Path) -> "Recommender":
     return load(path)
 
 
-@app.command(
-    add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True}
-)
+@app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def train(context: typer.Context) -> None:
     """Train a model: penchant train model=bpr data.path=plays.csv"""
     from penchant.hydra_app import main
@@ -42,9 +40,7 @@ def train(context: typer.Context) -> None:
 @app.command()
 def recommend(
     model: ModelPath,
-    user: Annotated[
-        list[str] | None, typer.Option("--user", help="A user's id. Repeat it for several.")
-    ] = None,
+    user: Annotated[list[str] | None, typer.Option("--user", help="A user's id. Repeat it for several.")] = None,
     k: Annotated[int, typer.Option("-k", help="Items for each user.")] = 10,
 ) -> None:
     """Print the best unseen items for some users."""
@@ -52,9 +48,7 @@ def recommend(
         if not user:
             raise InputError("Say whom to recommend for, with --user ID.")
         lists = _load(model).recommend(user, k)
-        print(
-            lists.to_string(index=False) if len(lists) else "No items are left to recommend.", file=sys.stdout
-        )
+        print(lists.to_string(index=False) if len(lists) else "No items are left to recommend.", file=sys.stdout)
 
 
 def main() -> None:

@@ -55,9 +55,7 @@ def fit_model(
             callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
         # Spacing comes from sizes and not from a clock, so that a run repeats.
         spacing = (
-            ceil(2 * (exam.cost + CHECK_COST) / (datamodule.examples * model.example_cost + STEP_COST))
-            if exam
-            else 1
+            ceil(2 * (exam.cost + CHECK_COST) / (datamodule.examples * model.example_cost + STEP_COST)) if exam else 1
         )
         spacing = min(spacing, model.patience, epochs or spacing)
         stopper = None
@@ -86,14 +84,10 @@ def _trainer(settings: dict[str, Any], **ours: Any) -> Trainer:
         raise InputError(
             "Penchant trains in one process on the CPU. Leave trainer.accelerator and trainer.devices unset."
         )
-    plain = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    plain: dict[str, Any] = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
+    plain |= {"num_sanity_val_steps": 0, "inference_mode": False}
+    arguments: dict[str, Any] = {**plain, **ours, **settings, "accelerator": "cpu"}
     try:
-        return Trainer(
-            **plain
-            | ours
-            | {"num_sanity_val_steps": 0, "inference_mode": False}
-            | settings
-            | {"accelerator": "cpu"}
-        )
+        return Trainer(**arguments)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise InputError(f"A trainer setting is not valid: {error}") from None

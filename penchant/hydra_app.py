@@ -35,9 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
             _trial()
         except MissingConfigException as error:
             group, _, name = str(error.missing_cfg_file).rpartition("/")
-            raise InputError(
-                f"There is no {group} named {name}. {suggest(name, error.options or [])}"
-            ) from None
+            raise InputError(f"There is no {group} named {name}. {suggest(name, error.options or [])}") from None
         except (HydraException, OmegaConfBaseException) as error:
             reason = str(error).splitlines()[0]
             raise InputError(
@@ -56,9 +54,7 @@ def as_overrides(argument: str, sweeping: bool) -> list[str]:
     is_name = COLUMN.fullmatch(key) and not re.fullmatch(r"\d+|false", value)
     if (key in PATHS or is_name) and value != "null" and not re.fullmatch(r"'.*'|\".*\"", value):
         parts = value.split(",") if sweeping and key != "out" and not Path(value).exists() else [value]
-        value = ",".join(
-            QuotedString(part.replace("${", r"\${"), Quote.single).with_quotes() for part in parts
-        )
+        value = ",".join(QuotedString(part.replace("${", r"\${"), Quote.single).with_quotes() for part in parts)
     return [f"++{key}={value}", *([f"hydra.sweep.dir={value}"] if sweeping and key == "out" else [])]
 
 
@@ -71,9 +67,7 @@ def _trial(composed: DictConfig) -> float | None:
     state = HydraConfig.get()
     config: Any = OmegaConf.to_container(composed, resolve=True)
     if state.mode == RunMode.MULTIRUN:
-        log.info(
-            f"\nTrial {state.job.num}: {' '.join(override.lstrip('+') for override in state.overrides.task)}"
-        )
+        log.info(f"\nTrial {state.job.num}: {' '.join(override.lstrip('+') for override in state.overrides.task)}")
         config["out"] = os.path.relpath(state.runtime.output_dir)
         if not any(re.match(r"\+*refit=", override) for override in state.overrides.task):
             config["refit"] = False

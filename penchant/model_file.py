@@ -36,12 +36,7 @@ class Contents(NamedTuple):
 
 def write(path: str | os.PathLike, contents: Contents) -> None:
     model, data = contents.model, contents.model.data
-    history = {
-        "indptr": data.seen.indptr,
-        "items": data.seen.indices,
-        "values": data.values,
-        "times": data.times,
-    }
+    history = {"indptr": data.seen.indptr, "items": data.seen.indices, "values": data.values, "times": data.times}
     groups: dict[str, dict[str, Any]] = {
         "weights": model.state_dict(),
         "history": history,
@@ -77,7 +72,7 @@ def read(path: str | os.PathLike) -> Contents:
             about = json.loads((file.metadata() or {})["penchant"])
             if about["version"] > VERSION:
                 raise InputError(
-                    f"{path} has format version {about['version']}, but this Penchant reads up to {VERSION}. Upgrade it."
+                    f"{path} has format version {about['version']}, but this Penchant reads up to {VERSION}. Upgrade."
                 )
             if about["model"] not in Model.registry:
                 raise InputError(
@@ -94,9 +89,7 @@ def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     users, items = Ids(_unpack(tensors["ids.users"])), Ids(_unpack(tensors["ids.items"]))
     seen = Sparse(tensors["history.indptr"], tensors["history.items"])
     seen.check(len(users), len(items))
-    data = Interactions(
-        seen, tensors["history.values"], tensors.get("history.times"), len(items), about["min_value"]
-    )
+    data = Interactions(seen, tensors["history.values"], tensors.get("history.times"), len(items), about["min_value"])
     kind = Model.registry[about["model"]]
     with torch.random.fork_rng(devices=[]):
         model = kind(data, kind.Settings.model_validate(about["settings"]))

@@ -60,23 +60,14 @@ class Recipe:
         name = model if isinstance(model, str) else getattr(model, "name", None)
         known = {path.stem for path in (CONF / "model").glob("*.yaml")}
         if not isinstance(name, str):
-            raise InputError(
-                'A model is a name, or a class declared as `class Mine(penchant.Model, name="mine")`.'
-            )
+            raise InputError('A model is a name, or a class declared as `class Mine(penchant.Model, name="mine")`.')
         if name not in known | Model.registry.keys():
-            raise InputError(
-                f"There is no model named {name}. {suggest(name, known | Model.registry.keys())}"
-            )
-        config = defaults("train") | {
-            "data": defaults("data/default"),
-            "trainer": defaults("trainer/default"),
-        }
+            raise InputError(f"There is no model named {name}. {suggest(name, known | Model.registry.keys())}")
+        config = defaults("train") | {"data": defaults("data/default"), "trainer": defaults("trainer/default")}
         config["model"] = defaults(f"model/{name}") if name in known else {}
         for key, value in keywords.items():
             group = config["data" if key in config["data"] else "model"]
-            group[key] = (
-                group[key] | value if isinstance(group.get(key), dict) and isinstance(value, dict) else value
-            )
+            group[key] = group[key] | value if isinstance(group.get(key), dict) and isinstance(value, dict) else value
         config["trainer"] |= run.pop("trainer", {})
         kind = model if isinstance(model, type) else None if name in known else Model.registry[name]
         return cls.from_config(name, config | run, kind)

@@ -43,9 +43,7 @@ class Recommender:
         if users is None:
             asked, numbers = self.users[np.arange(len(self.users))], np.arange(len(self.users))
         else:
-            listed = (
-                list(users) if isinstance(users, Iterable) and not isinstance(users, str | bytes) else [users]
-            )
+            listed = list(users) if isinstance(users, Iterable) and not isinstance(users, str | bytes) else [users]
             asked, numbers = pd.Series(listed), self.users.find(listed)
         known = (numbers >= 0) & (seen.indptr[numbers + 1] > seen.indptr[numbers]).numpy()
         items, scores = np.empty((len(numbers), k), np.int32), np.empty((len(numbers), k), np.float32)
@@ -53,9 +51,7 @@ class Recommender:
             items[known], scores[known] = self._ranker.top_k(torch.from_numpy(numbers[known]), k, seen)
             if not known.all():
                 popular = kernels.catalogue(self.model.data.popularity[:, None])
-                items[~known], scores[~known] = kernels.top_k(
-                    torch.ones(1, 1), popular, k, seen, torch.tensor([-1])
-                )
+                items[~known], scores[~known] = kernels.top_k(torch.ones(1, 1), popular, k, seen, torch.tensor([-1]))
         rows, ranks = np.nonzero(items >= 0)
         return pd.DataFrame(
             {
@@ -64,7 +60,8 @@ class Recommender:
                 "item": self.items[items[rows, ranks]],
                 "score": scores[rows, ranks],
                 "source": pd.Categorical.from_codes(known[rows].astype(np.int8), ["popular", "model"]),
-            }
+            },
+            copy=False,
         )
 
     def save(self, path: str | os.PathLike) -> None:

@@ -36,15 +36,10 @@ def describe_data(dataset: Dataset, split: Split | None) -> None:
         log.info("  " + ", ".join(f"{role}: {name}" for role, name in dataset.columns.items()))
     repeats = counts["rows"] - counts["interactions"]
     merged = f" ({repeats:,} repeats merged by {dataset.duplicates})" if repeats else ""
-    log.info(
-        f"  {counts['interactions']:,} interactions{merged}, {counts['users']:,} users, {counts['items']:,} items"
-    )
+    log.info(f"  {counts['interactions']:,} interactions{merged}, {counts['users']:,} users, {counts['items']:,} items")
     if split:
         parts = {"validate": split.val, "test": split.test}
-        sizes = [
-            f"{len(split.train):,} train",
-            *(f"{len(part.rows):,} {verb}" for verb, part in parts.items() if part),
-        ]
+        sizes = [f"{len(split.train):,} train", *(f"{len(part.rows):,} {verb}" for verb, part in parts.items() if part)]
         dropped = sum(part.repeats for part in parts.values() if part)
         log.info(
             f"  split {split.method}: {', '.join(sizes)}"
@@ -74,9 +69,7 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
     console.print()
     console.print(table)
     sample = (
-        f"; auc and percentile_rank (lower is better) on {test['auc_users']:,} of them"
-        if "auc_users" in test
-        else ""
+        f"; auc and percentile_rank (lower is better) on {test['auc_users']:,} of them" if "auc_users" in test else ""
     )
     console.print(f"Every item ranked for {test['users']:,} users{sample}.")
     if test["cold_users"]:

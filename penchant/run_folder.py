@@ -50,14 +50,8 @@ class RunFolder:
         self.checkpoints, self.events = self.path / "checkpoints", self.path / "tensorboard"
         if self.path.is_file():
             raise InputError(f"out={self.path} is a file. Choose a folder.")
-        if (
-            self.path.is_dir()
-            and any(self.path.iterdir())
-            and not (recipe.run.overwrite or recipe.run.resume)
-        ):
-            raise InputError(
-                f"{self.path} is not empty. Choose another out, or set overwrite=true or resume=true."
-            )
+        if self.path.is_dir() and any(self.path.iterdir()) and not (recipe.run.overwrite or recipe.run.resume):
+            raise InputError(f"{self.path} is not empty. Choose another out, or set overwrite=true or resume=true.")
 
     def begin(self, fingerprint: str) -> None:
         """Note what is being trained, and clear away an earlier attempt unless it is resumed."""
@@ -105,11 +99,7 @@ class RunFolder:
             for part in ("val", "test", "baseline")
             for name, value in metrics.get(part, {}).items()
         }
-        settings = {
-            "model": self.recipe.name,
-            **self.recipe.settings.model_dump(),
-            "seed": self.recipe.run.seed,
-        }
+        settings = {"model": self.recipe.name, **recommender.model.settings.model_dump(), "seed": self.recipe.run.seed}
         logger = self._logger("train")
         logger.log_hyperparams(settings, results | {"epochs": metrics["epochs"]})
         logger.finalize("success")

@@ -18,18 +18,14 @@ from penchant.recommender import Recommender
 log = logging.getLogger(__name__)
 
 
-def train(
-    recipe: Recipe, dataset: Dataset, split: Split | None, watch: Watcher = lambda _: Outputs()
-) -> Recommender:
+def train(recipe: Recipe, dataset: Dataset, split: Split | None, watch: Watcher = lambda _: Outputs()) -> Recommender:
     """With no split, the model just trains on every row."""
     started, epochs = perf_counter(), recipe.run.epochs
     metrics: dict[str, Any] = {"model": recipe.name, "data": dataset.counts}
     model = None
     validation = split and _exam(split.val, split.train, final=False)
     if split and validation:
-        model, epochs = fit_model(
-            recipe, _with_likes(split.train, dataset), epochs, validation, watch("train")
-        )
+        model, epochs = fit_model(recipe, _with_likes(split.train, dataset), epochs, validation, watch("train"))
         metrics |= {"split": split.method, "val": validation.measure(Ranker(model))}
         if split.test:
             metrics |= _test(model, split.test)
@@ -39,21 +35,21 @@ def train(
 
     if model is None or recipe.run.refit:
         stage, model = "refit" if model else "train", None  # frees the first model
-        model, epochs = fit_model(
-            recipe, _with_likes(dataset.everything(), dataset), epochs, None, watch(stage)
-        )
+        model, epochs = fit_model(recipe, _with_likes(dataset.everything(), dataset), epochs, None, watch(stage))
     if dataset.settings.test_path is not None:
         known = model.data if recipe.run.refit or not validation else dataset.everything()
         metrics |= _test(model, dataset.test_file(known))
-    metrics |= {"epochs": epochs, "seconds": round(perf_counter() - started, 3)}
+    metrics |= {
+        "settings": model.settings.model_dump(),
+        "epochs": epochs,
+        "seconds": round(perf_counter() - started, 3),
+    }
     return Recommender(model, dataset.users, dataset.items, metrics, threads=recipe.run.threads)
 
 
 def _with_likes(data: Interactions, dataset: Dataset) -> Interactions:
     if not len(data.likes.indices):
-        bound = (
-            "above 0" if data.min_value is None else f"above 0 and at least data.min_value={data.min_value:g}"
-        )
+        bound = "above 0" if data.min_value is None else f"above 0 and at least data.min_value={data.min_value:g}"
         raise InputError(f"{dataset.label} has no likes to train on: no value is {bound}.")
     return data
 
@@ -61,9 +57,7 @@ def _with_likes(data: Interactions, dataset: Dataset) -> Interactions:
 def _exam(held_out: HeldOut, trained_on: Interactions, final: bool) -> Exam | None:
     rows = held_out.rows
     values, trained = rows.values[rows.is_like(rows.values)], trained_on.seen.counts > 0
-    exam = RankingExam(
-        rows.likes, values, held_out.known.seen, trained, trained_on.item_count, final, rows.triples
-    )
+    exam = RankingExam(rows.likes, values, held_out.known.seen, trained, trained_on.item_count, final, rows.triples)
     return exam if len(exam.users) else None
 
 

@@ -1,8 +1,8 @@
 _target_: penchant.models.BPR
 factors: 64
-regularization: 0.01           # λ for users, and for items unless set below
-positive_regularization: null
-negative_regularization: null
 sampler: uniform               # draws negatives: uniform or popularity
-candidates: 1                  # negatives drawn for each like; the best-scoring one is used
+candidates: null               # negatives for each like, of which the hardest is used; null is 16, falling to 1 on large data
+regularization: null           # λ; null is 0.006·√candidates
+positive_regularization: null  # null follows `regularization`
+negative_regularization: null
 optimizer: fused               # or a torch optimiser, such as adam

@@ -1,10 +1,10 @@
 _target_: penchant.models.ImplicitALS
 factors: 64
-regularization: 30
-confidence: log         # log: 1 + alpha·log(1 + r/epsilon); linear: 1 + alpha·r
+confidence: log       # log: 1 + alpha·log(1 + r/epsilon); linear: 1 + alpha·r
 alpha: 10
-epsilon: 1
-frequency_scaling: 0    # a row's λ grows with its total confidence to this power
-solver: cg              # cg or exact
+epsilon: null         # null is the median value, so the unit of r does not matter
+regularization: null  # λ; null is 40, and less below 20,000 interactions
+frequency_scaling: 1  # a row's λ grows with its total confidence to this power
+solver: cg            # cg or exact
 cg_steps: 3
-optimizer: fused        # or a torch optimiser, such as adam
+optimizer: fused      # or a torch optimiser, such as adam

@@ -47,9 +47,7 @@ class Cells:
         if is_text(ids.values):
             broken = pc.match_substring_regex(ids.values, r"^$|[\r\n]")
             if broken.true_count:
-                self.refuse(
-                    np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote"
-                )
+                self.refuse(np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote")
         return ids, numbers
 
     def numbers(self, decimal: str | None) -> ndarray:
@@ -67,8 +65,7 @@ class Cells:
         else:
             seconds = _epoch_seconds(self._typed_numbers())
         self.refuse(
-            ~np.isfinite(seconds),
-            "is not a time. Use Unix time or 2024-03-14 09:30, or set data.columns.time=false",
+            ~np.isfinite(seconds), "is not a time. Use Unix time or 2024-03-14 09:30, or set data.columns.time=false"
         )
         return seconds
 
@@ -80,9 +77,7 @@ class Cells:
         try:
             return np.require(self.column.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
         except pa.ArrowException:
-            raise self.table.unclear(
-                f"the {self.role} column holds {self.column.type}, not numbers"
-            ) from None
+            raise self.table.unclear(f"the {self.role} column holds {self.column.type}, not numbers") from None
 
     def _distinct_text(self) -> tuple[pd.Series, ndarray]:
         """Each distinct cell once, and each row's place among them."""
@@ -95,9 +90,7 @@ class Cells:
         readings = {"point": _read_numbers(text, ".", ","), "comma": _read_numbers(text, ",", ".")}
         hint = "could have a decimal comma or a thousands mark. Set data.decimal=comma or data.decimal=point"
         return (
-            readings[decimal]
-            if decimal
-            else self._only_reading(readings["point"], readings["comma"], places, hint)
+            readings[decimal] if decimal else self._only_reading(readings["point"], readings["comma"], places, hint)
         )[places]
 
     def _parsed_times(self, day_first: bool | None) -> ndarray:
@@ -105,9 +98,7 @@ class Cells:
         numbers = _read_numbers(text, ".", ",")
         if np.isfinite(numbers).mean() > 0.5:
             return _epoch_seconds(numbers)[places]
-        seconds = _seconds(
-            pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce")
-        )
+        seconds = _seconds(pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce"))
         if np.isfinite(seconds).all():
             return seconds[places]
         text = text.str.replace(r"^(\w+)[-./ ](\w+),?[-./ ](\d+),?", r"\1/\2/\3", regex=True)
@@ -141,9 +132,7 @@ def _read_dates(text: pd.Series, order: str) -> ndarray:
 
 
 def _seconds(moments: pd.Series) -> ndarray:
-    return np.array(
-        (pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64
-    )
+    return np.array((pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
 
 
 def _epoch_seconds(numbers: ndarray) -> ndarray:

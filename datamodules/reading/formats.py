@@ -50,9 +50,7 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     table = open_table(source, settings)
     roles = pair_roles(table, settings.columns)
     cells = cells_of(table, roles)
-    (users, user_numbers), (items, item_numbers) = in_parallel(
-        Cells.ids, [cells.pop("user"), cells.pop("item")]
-    )
+    (users, user_numbers), (items, item_numbers) = in_parallel(Cells.ids, [cells.pop("user"), cells.pop("item")])
     pa.default_memory_pool().release_unused()
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
@@ -86,9 +84,7 @@ def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
     listed = pc.list_slice(lines, 1)
     users, user_numbers = Ids.encode(pa.chunked_array([pc.list_element(lines, 0)]))
     items, item_numbers = Ids.encode(pa.chunked_array([listed.flatten()]))
-    return Reading(
-        str(path), users, items, Rows(user_numbers.repeat(pc.list_value_length(listed)), item_numbers)
-    )
+    return Reading(str(path), users, items, Rows(user_numbers.repeat(pc.list_value_length(listed)), item_numbers))
 
 
 def _read_matrix(source: Any) -> Reading:
@@ -100,9 +96,7 @@ def _read_matrix(source: Any) -> Reading:
     if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
         bad = np.argmin(np.abs(values) <= MAX_VALUE)
         where = f"row {matrix.row[bad]}, column {matrix.col[bad]}"
-        raise InputError(
-            f"The matrix holds {values[bad]} at {where}. Values must be finite and within ±{MAX_VALUE:g}."
-        )
+        raise InputError(f"The matrix holds {values[bad]} at {where}. Values must be finite and within ±{MAX_VALUE:g}.")
     users, items = (Ids(pa.array(np.arange(size))) for size in matrix.shape)
     rows = Rows(matrix.row.astype(np.int32, copy=False), matrix.col.astype(np.int32, copy=False), values)
     return Reading("the matrix", users, items, rows)

@@ -7,10 +7,7 @@ from penchant.errors import InputError
 
 # Each role's plain names come first, and win over the rest.
 NAMES = {
-    "user": (
-        "user u uid",
-        "customer client member visitor listener reviewer player person account buyer reader",
-    ),
+    "user": ("user u uid", "customer client member visitor listener reviewer player person account buyer reader"),
     "item": (
         "item i iid",
         "movie film artist track song album product book isbn asin sku game article video anime business "
@@ -64,22 +61,16 @@ def find_header(rows: list[list[str]], stated: bool | None, label: str) -> tuple
         if sum(stem(cell) in _KNOWN for cell in cells) >= 2 and not any(map(looks_numeric, cells)):
             return position, True
     first = next((n for n, cells in enumerate(rows) if len(cells) == width and sum(map(bool, cells)) > 1), 0)
-    top, below = (
-        rows[first],
-        list(zip(*(cells for cells in rows[first + 1 :] if len(cells) == width), strict=True)),
-    )
+    top, below = (rows[first], list(zip(*(cells for cells in rows[first + 1 :] if len(cells) == width), strict=True)))
     if stated:
         return first, True
     recurs = any(cell in column for cell, column in zip(top, below, strict=False) if cell)
-    if top != [str(n) for n in range(width)]:  # pandas writes such a header for unnamed columns
+    numbered = top == [str(n) for n in range(width)]  # pandas writes such a header for unnamed columns
+    if not numbered or any(len(cells) != width for cells in rows):
         if any(map(looks_numeric, top)):
             return 0, False
-        if any(stem(cell) in _KNOWN for cell in top) or any(
-            all(map(looks_numeric, column)) for column in below
-        ):
+        if any(stem(cell) in _KNOWN for cell in top) or any(all(map(looks_numeric, column)) for column in below):
             return first, True
         if recurs:
             return 0, False
-    raise InputError(
-        f"{label}: the row {top} could be a header or data. Set data.header=true or data.header=false."
-    )
+    raise InputError(f"{label}: the row {top} could be a header or data. Set data.header=true or data.header=false.")

@@ -20,9 +20,7 @@ def pair_roles(table: Table, given: Columns) -> dict[str, int]:
     }
     if table.names is None:
         _refuse_ragged(table)
-        guessed = {"user": 0, "item": 1} | (
-            {} if stated.keys() & {"value", "time"} else _trailing_roles(table, roles)
-        )
+        guessed = {"user": 0, "item": 1} | ({} if stated.keys() & {"value", "time"} else _trailing_roles(table, roles))
         roles = {role: n for role, n in guessed.items() if n not in roles.values()} | roles
     for role in ("user", "item", "value", "time"):
         if role not in roles and stated.get(role) is not False:
@@ -30,9 +28,7 @@ def pair_roles(table: Table, given: Columns) -> dict[str, int]:
             roles |= {} if found is None else {role: found}
     for role in ("user", "item"):
         if role not in roles:
-            raise table.unclear(
-                f"no column is plainly the {role}. Set data.columns.{role} to its name or position"
-            )
+            raise table.unclear(f"no column is plainly the {role}. Set data.columns.{role} to its name or position")
     if len(set(roles.values())) < len(roles):
         raise table.unclear("data.columns gives one column two roles")
     return roles
@@ -63,9 +59,7 @@ def _trailing_roles(table: Table, stated: dict[str, int]) -> dict[str, int]:
     if kinds not in ([], ["value"], ["time"], ["value", "time"], ["time", "value"]):
         numeric = [n for n, kind in zip(rest, kinds, strict=True) if kind == "value"]
         example = f"data.columns.value={numeric[0] if numeric else 'false'}"
-        raise table.unclear(
-            f"there is no header to say which column is the value. Set it, for example {example}"
-        )
+        raise table.unclear(f"there is no header to say which column is the value. Set it, for example {example}")
     return dict(zip(kinds, rest, strict=True))
 
 

@@ -16,9 +16,7 @@ from penchant.errors import InputError
 
 def existing_file(source: Any) -> Path:
     if not isinstance(source, str | os.PathLike):
-        raise InputError(
-            f"Expected a path, a DataFrame or a scipy sparse matrix, but got {type(source).__name__}."
-        )
+        raise InputError(f"Expected a path, a DataFrame or a scipy sparse matrix, but got {type(source).__name__}.")
     path = Path(source).expanduser()
     if not path.is_file():
         raise InputError(
@@ -31,9 +29,7 @@ def open_table(source: Any, settings: DataSettings) -> Table:
     if isinstance(source, pd.DataFrame):
         columns = [_from_pandas(column) for _, column in source.items()]
         has_header = not all(isinstance(name, int) for name in source.columns)
-        return ArrowTable(
-            pa.table(columns, names=list(map(str, source.columns))), "the DataFrame", has_header
-        )
+        return ArrowTable(pa.table(columns, names=list(map(str, source.columns))), "the DataFrame", has_header)
     if hasattr(source, "__arrow_c_stream__"):
         return ArrowTable(pa.table(source), "the table")
     path = existing_file(source)

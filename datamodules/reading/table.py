@@ -52,10 +52,8 @@ class Table(ABC):
 
     def unclear(self, problem: str) -> InputError:
         """An error that shows the columns."""
-        lines = [
-            f"  {n}: {self.names[n] + ', such as ' if self.names else ''}{', '.join(cell[:40] for cell in self.sample(n)[:3])}"
-            for n in range(min(self.width, 20))
-        ]
+        titles = [f"{name}, such as " for name in self.names] if self.names else [""] * self.width
+        lines = [f"  {n}: {title}{', '.join(self.sample(n)[:3])[:80]}" for n, title in enumerate(titles[:20])]
         return InputError("\n".join([f"{self.label}: {problem}. The columns are:", *lines]))
 
 
@@ -66,9 +64,7 @@ class ArrowTable(Table):
         self.table, self.label, self.width = table, label, table.num_columns
         self.names = table.column_names if has_header else None
         columns = [column[:HEAD_ROWS].to_pylist() for column in table.columns]
-        self.head = [
-            ["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)
-        ]
+        self.head = [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
 
     def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
         return pa.table({role: self.table.column(position) for role, position in columns.items()})

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO
+from typing import Any, TextIO
 
 import duckdb
 import pyarrow as pa
@@ -60,11 +60,9 @@ class TextTable(Table):
         """Each row that is not blank, with its line."""
         with open_text(self.path, self.encoding) as text:
             lines = (line.replace(separator, "\x1f") for line in text) if len(separator) > 1 else text
-            quoting = csv.QUOTE_NONE if len(separator) > 1 else csv.QUOTE_MINIMAL
+            quoting: Any = csv.QUOTE_NONE if len(separator) > 1 else csv.QUOTE_MINIMAL
             delimiter = "\x1f" if len(separator) > 1 else separator
-            reader = csv.reader(
-                lines, delimiter=delimiter, quoting=quoting, skipinitialspace=separator != " "
-            )
+            reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=separator != " ")
             for cells in reader:
                 if any(cells := [cell.strip() for cell in cells]):
                     yield reader.line_num, cells
@@ -77,9 +75,7 @@ class TextTable(Table):
                 raise InputError(f"{self.label} is empty.")
             if 2 * sum(len(cells) > 1 for _, cells in head) > len(head):
                 return separator, head
-        raise InputError(
-            f"{self.label} has one column, but needs at least two. Separate them by commas or tabs."
-        )
+        raise InputError(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
 
     def locate(self, row: int) -> str:
         lines = (line for line, _ in self._records(self.separator) if line > self.skipped_lines)
@@ -87,11 +83,7 @@ class TextTable(Table):
 
     def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
         """Columns that are plainly numbers are parsed by DuckDB's threads, and never held as text."""
-        plain = [
-            role
-            for role in numeric
-            if role in columns and all(map(looks_numeric, self.sample(columns[role])))
-        ]
+        plain = [role for role in numeric if role in columns and all(map(looks_numeric, self.sample(columns[role])))]
         table = self._select(columns, plain)
         return self._select(columns, []) if any(table[role].null_count for role in plain) else table
 
@@ -106,12 +98,7 @@ class TextTable(Table):
         quotes = {"\t": ['"', ""], "::": [""]}.get(self.separator, ['"'])
         with self._as_utf8() as path, duckdb.connect(config={"threads": torch.get_num_threads()}) as database:
             for quote in quotes:
-                values = {
-                    "path": glob.escape(str(path)),
-                    "quote": quote,
-                    "skip": self.skipped_lines,
-                    **layout,
-                }
+                values = {"path": glob.escape(str(path)), "quote": quote, "skip": self.skipped_lines, **layout}
                 try:
                     return database.sql(query, params=values).to_arrow_table().rename_columns(list(columns))
                 except duckdb.Error as error:
@@ -135,6 +122,6 @@ class TextTable(Table):
                 return InputError(
                     f"{self.label}, line {line}: {len(cells)} columns, but the table has {self.width}. {hint}"
                 )
-        line = re.search(r"Line: (\d+)", failure)
-        where = f"{self.label}, line {line[1]}" if line else self.label
+        found = re.search(r"Line: (\d+)", failure)
+        where = f"{self.label}, line {found[1]}" if found else self.label
         return InputError(f"{where}: not a valid row. Look for an unclosed quote or mixed line endings.")

@@ -18,10 +18,7 @@ def group_by(keys: Tensor, groups: int, *columns: Tensor) -> tuple[Tensor, list[
     def reorder(column: Tensor) -> Tensor:
         source, cursors = column.numpy(), starts.copy()
         target = np.empty_like(source)
-        in_parallel(
-            lambda part: _scatter(keys.numpy(), cursors[part], source, target, *spans[part]),
-            range(len(spans)),
-        )
+        in_parallel(lambda part: _scatter(keys.numpy(), cursors[part], source, target, *spans[part]), range(len(spans)))
         return torch.from_numpy(target)
 
     return torch.from_numpy(indptr[: groups + 1]), [reorder(column) for column in columns]

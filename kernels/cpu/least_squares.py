@@ -9,7 +9,8 @@ from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
-AHEAD = 8
+AHEAD, TILE = np.uint64(8), 32
+CACHED_FLOATS = 2**16  # a row whose gathers are smaller finds them in cache on later passes
 CONVERGED = np.float32(1e-12)  # of the starting residual, squared: about all that float32 resolves
 
 
@@ -38,37 +39,42 @@ def least_squares(
     def solve(span: tuple[int, int]) -> float:
         if steps is None:
             return _eliminate(*problem, *prior, Table(torch.empty(len(diagonal) + 1, len(diagonal))), *span)
-        return _conjugate_gradients(*problem, *prior, steps, *span)
+        return _conjugate_gradients(*problem, *prior, steps, np.empty(TILE, np.float32), *span)
 
     return sum(in_parallel(solve, balanced_spans(indptr)))
 
 
 @inline
-def _residual(
-    x: Vector, fixed: Table, indices: ndarray, weights: ndarray, targets: ndarray, start: int, stop: int
-) -> tuple[Vector, float]:
-    """Σ (target − weight x·y) y, and Σ target x·y."""
+def _pull(
+    x: Vector,
+    fixed: Table,
+    indices: ndarray,
+    weights: ndarray,
+    targets: ndarray | None,
+    start: int,
+    stop: int,
+    strengths: ndarray,
+) -> tuple[Vector, np.float32]:
+    """Σ (target − weight x·y) y, and Σ target x·y.
+
+    A tile's products all come before its sums, so that `x` and the total take turns in the registers.
+    """
     total, explained = zeros(fixed), np.float32(0)
-    for n in range(np.uint64(start), np.uint64(stop)):
-        prefetch(fixed, indices[np.uint64(min(np.int64(n) + AHEAD, len(indices) - 1))])
-        y = fixed[indices[n]]
-        score = x @ y
-        explained += targets[n] * score
-        total += (targets[n] - weights[n] * score) * y
+    uncached = targets is not None or (stop - start) * width(fixed) > CACHED_FLOATS
+    for first in range(start, stop, TILE):
+        entries = range(np.uint64(first), np.uint64(min(first + TILE, stop)))
+        for n in entries:
+            if uncached:
+                prefetch(fixed, indices[min(n + AHEAD, np.uint64(len(indices) - 1))])
+            score = x @ fixed[indices[n]]
+            strength = -weights[n] * score
+            if targets is not None:
+                explained += targets[n] * score
+                strength += targets[n]
+            strengths[n % np.uint64(TILE)] = strength
+        for n in entries:
+            total += strengths[n % np.uint64(TILE)] * fixed[indices[n]]
     return total, explained
-
-
-@inline
-def _curvature(
-    direction: Vector, fixed: Table, indices: ndarray, weights: ndarray, start: int, stop: int
-) -> Vector:
-    """Σ weight (direction·y) y."""
-    total = zeros(fixed)
-    for n in range(np.uint64(start), np.uint64(stop)):
-        prefetch(fixed, indices[np.uint64(min(np.int64(n) + AHEAD, len(indices) - 1))])
-        y = fixed[indices[n]]
-        total += weights[n] * (direction @ y) * y
-    return total
 
 
 @kernel
@@ -82,6 +88,7 @@ def _conjugate_gradients(
     diagonal: Table,
     ridge: ndarray,
     steps: int,
+    scratch: ndarray,
     first: int,
     last: int,
 ) -> float:
@@ -92,7 +99,7 @@ def _conjugate_gradients(
             solved[row] = zeros(solved)
             continue
         x, prior = solved[row], diagonal[0] + ridge[row]
-        residual, explained = _residual(x, fixed, indices, weights, targets, start, stop)
+        residual, explained = _pull(x, fixed, indices, weights, targets, start, stop, scratch)
         residual -= prior * x
         objective -= explained + residual @ x
         direction = residual / prior  # the diagonal is a free preconditioner
@@ -101,7 +108,7 @@ def _conjugate_gradients(
         for _ in range(steps):
             if size <= small:
                 break
-            bent = _curvature(direction, fixed, indices, weights, start, stop) + prior * direction
+            bent = prior * direction - _pull(direction, fixed, indices, weights, None, start, stop, scratch)[0]
             stride = size / (direction @ bent)
             objective -= stride * size
             x += stride * direction

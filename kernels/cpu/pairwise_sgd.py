@@ -38,13 +38,13 @@ def pairwise_sgd(
     if candidates.shape[1] > 1:
         negatives = torch.empty_like(users)
         arrays = users.numpy(), candidates.numpy(), negatives.numpy()
-        in_parallel(
-            lambda span: _hardest(*tables, *arrays, *span), even_spans(len(users), candidates.shape[1])
-        )
+        in_parallel(lambda span: _hardest(*tables, *arrays, *span), even_spans(len(users), candidates.shape[1]))
     rate = np.float32(learning_rate)
     keep = tuple(np.float32(1 - learning_rate * strength) for strength in regularization)
-    columns = (column.numpy() for column in (users, positives, negatives, negatives))
-    return in_stages(lambda triples: _steps(*tables, triples, rate, keep), *columns, seed=seed)
+    others = negatives.numpy()
+    return in_stages(
+        lambda part: _steps(*tables, part, rate, keep), users.numpy(), positives.numpy(), others, others, seed
+    )
 
 
 @kernel
@@ -72,11 +72,7 @@ def _hardest(
 
 @kernel
 def _steps(
-    user_factors: Table,
-    item_factors: Table,
-    triples: ndarray,
-    rate: np.float32,
-    keep: tuple[float, float, float],
+    user_factors: Table, item_factors: Table, triples: ndarray, rate: np.float32, keep: tuple[float, float, float]
 ) -> float:
     keep_user, keep_positive, keep_negative = keep
     loss, odds = 0.0, 1.0

@@ -1,8 +1,9 @@
 """Counter-based random numbers: a draw depends on its key alone, never on which thread makes it."""
 
 import numpy as np
+import torch
 
-from penchant.kernels.cpu.threads import inline
+from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -26,3 +27,15 @@ def below(bits: np.uint64, limit: int) -> np.uint64:
 def fraction(bits: np.uint64) -> np.float32:
     """A number in [0, 1), from the low 24 bits."""
     return np.float32(np.int32(bits & np.uint64(0xFFFFFF))) * np.float32(2.0**-24)
+
+
+def fill_uniform(tensor: torch.Tensor, reach: float) -> None:
+    """Draw from ±reach, seeded by torch's generator but on every thread, where `uniform_` has one."""
+    seed, flat = int(torch.randint(2**62, ())), tensor.detach().view(-1).numpy()
+    in_parallel(lambda span: _fill(flat, np.float32(reach), seed, *span), even_spans(len(flat), 0.02))
+
+
+@kernel
+def _fill(flat: np.ndarray, reach: np.float32, seed: int, start: int, stop: int) -> None:
+    for n in range(start, stop):
+        flat[np.uint64(n)] = reach * (np.float32(2) * fraction(random_bits(seed, n)) - np.float32(1))

@@ -29,9 +29,7 @@ def sample_triples(
 
     def sample(span: tuple[int, int]) -> None:
         taken, (start, stop) = np.zeros(items, np.bool_), span
-        while (
-            crowded := _sample(*data, shared, mass, CROWDED * total, taken, seed, *triples, start, stop)
-        ) < stop:
+        while (crowded := _sample(*data, shared, mass, CROWDED * total, taken, seed, *triples, start, stop)) < stop:
             own = _alias_table(mass * ~taken)
             _sample(*data, own, mass, np.inf, taken, seed, *triples, crowded, crowded + 1)
             start = crowded + 1

@@ -21,12 +21,7 @@ PAGE = 4  # 2⁴ neighbouring items share a block, or hardware prefetching would
 
 
 def in_stages(
-    work: Callable[[ndarray], float],
-    users: ndarray,
-    items: ndarray,
-    others: ndarray,
-    third: ndarray,
-    seed: int,
+    work: Callable[[ndarray], float], users: ndarray, items: ndarray, others: ndarray, third: ndarray, seed: int
 ) -> float:
     """Sum `work(rows of (user, item, third))` over parts of a batch in which each user's rows are adjacent.
 

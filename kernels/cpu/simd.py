@@ -13,15 +13,7 @@ import torch
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import (
-    NativeValue,
-    intrinsic,
-    lower_builtin,
-    models,
-    register_model,
-    type_callable,
-    unbox,
-)
+from numba.extending import NativeValue, intrinsic, lower_builtin, models, register_model, type_callable, unbox
 
 LANES = 16  # one cache line: an AVX-512 register, two of AVX2 or four of NEON
 FLOAT, INT = ir.FloatType(), ir.IntType(32)
@@ -99,11 +91,7 @@ def _chunks(context: Any, builder: Any, value: ir.Value, kind: Any, vector: Vect
 def _cell(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     """The address of `table[row]` or `table[row, column]`. Offsets are 64-bit."""
     table, kind = signature.args[:2]
-    parts = (
-        zip(cgutils.unpack_tuple(builder, args[1]), kind, strict=True)
-        if _is_cell(kind)
-        else [(args[1], kind)]
-    )
+    parts = zip(cgutils.unpack_tuple(builder, args[1]), kind, strict=True) if _is_cell(kind) else [(args[1], kind)]
     row, *column = (context.cast(builder, value, part, types.int64) for value, part in parts)
     return builder.gep(args[0], [reduce(builder.add, column, builder.mul(row, row.type(table.width)))])
 
@@ -172,9 +160,7 @@ def _define_arithmetic(operation: Callable, instruction: str) -> None:
     @lower_builtin(operation, VectorType, types.Number)
     @lower_builtin(operation, types.Number, VectorType)
     def _lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
-        left, right = (
-            _chunks(context, builder, args[n], signature.args[n], signature.return_type) for n in (0, 1)
-        )
+        left, right = (_chunks(context, builder, args[n], signature.args[n], signature.return_type) for n in (0, 1))
         chunks = [getattr(builder, instruction)(a, b, flags=FUSE) for a, b in zip(left, right, strict=True)]
         return cgutils.make_anonymous_struct(builder, chunks)
 
@@ -192,9 +178,7 @@ def _type_dot(_: Any) -> Callable:
 @lower_builtin(operator.matmul, VectorType, VectorType)
 def _dot(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     products = [
-        builder.fmul(
-            *(_zero_padded(builder, builder.extract_value(side, n), used) for side in args), flags=FUSE
-        )
+        builder.fmul(*(_zero_padded(builder, builder.extract_value(side, n), used) for side in args), flags=FUSE)
         for n, used in enumerate(signature.args[0].lanes_used)
     ]
     total = reduce(lambda a, b: builder.fadd(a, b, flags=FUSE), products)
@@ -233,9 +217,7 @@ def prefetch(_: Any, table: TableType, row: Any) -> Any:
     """Start loading a row. The kernels are bound by gathers, so this hides most of their wait."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for address, _ in _chunk_addresses(context, builder, signature, args)[
-            :16
-        ]:  # hardware fetches the rest
+        for address, _ in _chunk_addresses(context, builder, signature, args)[:16]:  # hardware fetches the rest
             kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
             builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), INT(0), INT(3), INT(1)])

@@ -22,9 +22,7 @@ Result = TypeVar("Result")
 kernel: Callable[[Callable], Any] = numba.njit(
     nogil=True, cache=True, error_model="numpy", fastmath={"contract"}, _nrt=False
 )
-inline: Callable[[Callable], Any] = numba.njit(
-    error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=True
-)
+inline: Callable[[Callable], Any] = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=True)
 
 MIN_WORK = 4096  # rows touched; below this, waking a thread costs more than it saves
 

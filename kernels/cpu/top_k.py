@@ -118,14 +118,7 @@ def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scor
         sum_d += d[n] * column
         sum_e += e[n] * column
         sum_f += f[n] * column
-    scores[0], scores[1], scores[2], scores[3], scores[4], scores[5] = (
-        sum_a,
-        sum_b,
-        sum_c,
-        sum_d,
-        sum_e,
-        sum_f,
-    )
+    scores[0], scores[1], scores[2], scores[3], scores[4], scores[5] = (sum_a, sum_b, sum_c, sum_d, sum_e, sum_f)
 
 
 @kernel

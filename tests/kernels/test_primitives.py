@@ -1,0 +1,37 @@
+import numpy as np
+import torch
+
+from penchant import kernels
+from penchant.kernels.cpu.logistic import exp
+from tests.support import sparse
+
+
+def test_group_by_is_a_stable_sort():
+    keys = torch.randint(0, 50, (30_000,)).int()
+    indptr, [order] = kernels.group_by(keys, 52, torch.arange(len(keys)))
+    assert torch.equal(order, keys.argsort(stable=True))
+    assert torch.equal(indptr.diff(), torch.bincount(keys, minlength=52))
+
+
+def test_sparse_lookups_match_the_dense_matrix():
+    mask = torch.rand(12, 30) < torch.linspace(0, 1, 12)[:, None]
+    entries = torch.where(mask, mask.ravel().cumsum(0).view_as(mask) - 1, -1)
+    assert torch.equal(sparse(mask).find(torch.arange(12)[:, None], torch.arange(30)[None, :]), entries)
+    rows = torch.tensor([7, 0, 7, 11])
+    taken, where = sparse(mask).take(rows)
+    torch.testing.assert_close(taken, sparse(mask[rows]))
+    assert torch.equal(where, entries[rows][mask[rows]])
+
+
+def test_exp_is_accurate():
+    points = np.linspace(-30, 30, 601, dtype=np.float32)
+    np.testing.assert_allclose([exp(x) for x in points], np.exp(points.astype(float)), rtol=3e-6)
+
+
+def test_offsets_are_64_bit():
+    """The table is never touched before its last row, so it takes almost no memory."""
+    rows = 2**31 // 8 + 1
+    users, items = kernels.new_table(rows, 8), torch.eye(2, 8)
+    triple = (torch.tensor(ids).int() for ids in ([rows - 1], [0], [[1]]))
+    kernels.pairwise_sgd(users, items, *triple, 1.0, (0, 0, 0), seed=0)
+    assert users[-1, :2].tolist() == [0.5, -0.5]

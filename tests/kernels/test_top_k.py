@@ -1,0 +1,33 @@
+import pytest
+import torch
+
+from penchant import kernels
+from tests.support import sparse
+
+
+def dense_top_k(scores, k, eligible):
+    scores, items = scores.masked_fill(~eligible, -torch.inf).sort(descending=True, stable=True)
+    return items.masked_fill(scores == -torch.inf, -1)[:, :k].int(), scores[:, :k]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_equals_a_stable_sort_of_every_score(seed):
+    """Whole numbers make the scores exact and full of ties. Their spread of norms lets pruning start."""
+    torch.manual_seed(seed)
+    users, items, factors = (int(torch.randint(1, limit, ())) for limit in (40, 900, 20))
+    k = int(torch.randint(1, items + 1, ())) if seed % 3 == 0 else min(5, items)
+    queries = torch.randint(-3, 4, (users, factors)).float()
+    vectors = (torch.randint(-2, 3, (items, factors)) * torch.randint(0, 4, (items, 1)) ** 3).float()
+    seen, allowed = torch.rand(users, items) < torch.rand(users, 1), torch.rand(items) < 0.8
+    rows = torch.randint(-1, users, (users,))
+    found = kernels.top_k(queries, kernels.catalogue(vectors), k, sparse(seen), rows, allowed if seed % 2 else None)
+    eligible = ~(seen[rows] & (rows >= 0)[:, None]) & (allowed | (seed % 2 == 0))
+    torch.testing.assert_close(found, dense_top_k(queries @ vectors.T, k, eligible), atol=0, rtol=0)
+
+
+def test_a_list_does_not_depend_on_the_other_queries():
+    queries, catalogue = torch.randn(500, 8), kernels.catalogue(torch.randn(700, 8))
+    seen, rows = sparse(torch.rand(500, 700) < 0.1), torch.arange(500)
+    together = kernels.top_k(queries, catalogue, 10, seen, rows)
+    alone = kernels.top_k(queries[433:434], catalogue, 10, seen, rows[433:434])
+    torch.testing.assert_close(alone, tuple(part[433:434] for part in together), atol=0, rtol=0)

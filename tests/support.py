@@ -1,0 +1,41 @@
+"""Small inputs that several test files share."""
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from penchant.datamodules.dataset import Dataset
+from penchant.kernels import Sparse
+from penchant.recipe import Recipe
+
+
+def sparse(mask):
+    mask = torch.as_tensor(mask, dtype=torch.bool)
+    return Sparse.from_counts(mask.sum(1), mask.nonzero()[:, 1].int())
+
+
+def plays(users=30, items=20, density=0.3, seed=0):
+    random = np.random.default_rng(seed)
+    counts = random.integers(1, 6, (users, items)) * (random.random((users, items)) < density)
+    return scipy.sparse.csr_matrix(counts.astype(np.float32))
+
+
+def dataset(source, model="ials", **settings):
+    recipe = Recipe.from_keywords(model, {"path": source, **settings})
+    return Dataset(recipe.data, recipe.model.feedback)
+
+
+def untrained(name, source, **settings):
+    recipe = Recipe.from_keywords(name, {"path": source, **settings})
+    model = recipe.model(Dataset(recipe.data, recipe.model.feedback).everything(), recipe.settings)
+    model.initialize()
+    return model
+
+
+def pairs(data):
+    return set(zip(data.seen.rows.tolist(), data.seen.indices.tolist(), strict=True))
+
+
+def same_weights(first, second):
+    ours, theirs = first.model.state_dict(), second.model.state_dict()
+    return ours.keys() == theirs.keys() and all(torch.equal(ours[name], theirs[name]) for name in ours)

@@ -4,7 +4,7 @@ import multiprocessing
 import re
 from pathlib import Path
 
-import duckdb
+import pandas as pd
 
 import penchant
 from benchmarks.common import events_file
@@ -28,7 +28,7 @@ def main() -> None:
     for shape in ("films", "music"):
         path = events_file(shape).with_suffix(".csv")
         if not path.exists():
-            duckdb.read_parquet(str(events_file(shape))).select("user, item, plays").write_csv(str(path))
+            pd.read_parquet(events_file(shape), columns=["user", "item", "plays"]).to_csv(path, index=False)
         for model in ("ials", "bpr"):
             for validate in (False, True):
                 process = multiprocessing.get_context("spawn").Process(target=measure, args=(model, path, validate))

@@ -20,20 +20,14 @@ class Ids:
     @classmethod
     def encode(cls, column: pa.ChunkedArray) -> tuple["Ids", ndarray]:
         """The distinct ids, and each row's number. They are sorted, so row order changes nothing."""
-        chunks = pc.dictionary_encode(column).unify_dictionaries().chunks
-        found = chunks[0].dictionary
+        found, places = distinct_cells(column)
         if is_text(found):
             found = pc.utf8_trim_whitespace(found.cast(pa.string()))
         distinct = _as_typed(found.unique())
         keys = {"length": pc.binary_length(distinct)} if is_text(distinct) else {}  # "9" before "10"
         table = pa.table({**keys, "id": distinct})
         ids = cls(distinct.take(pc.sort_indices(table, [(key, "ascending") for key in table.column_names])))
-        renumber = pc.index_in(_as_typed(found), ids.values).to_numpy()
-        numbers, start = np.empty(len(column), np.int32), 0
-        for chunk in chunks:
-            renumber.take(chunk.indices.to_numpy(), out=numbers[start : start + len(chunk)])
-            start += len(chunk)
-        return ids, numbers
+        return ids, pc.index_in(_as_typed(found), ids.values).to_numpy()[places]
 
     def __len__(self) -> int:
         return len(self.values)
@@ -66,6 +60,15 @@ class Ids:
 
     def __getitem__(self, numbers: ndarray) -> pd.Series:
         return self.values.take(numbers).to_pandas()
+
+
+def distinct_cells(column: pa.ChunkedArray) -> tuple[pa.Array, ndarray]:
+    """Each cell that occurs, once, and each row's place among them."""
+    chunks = pc.dictionary_encode(column).unify_dictionaries().chunks
+    cells, places = chunks[0].dictionary, np.concatenate([chunk.indices for chunk in chunks], dtype=np.int32)
+    occurs = np.zeros(len(cells), bool)
+    occurs[places] = True
+    return (cells, places) if occurs.all() else (cells.filter(occurs), (occurs.cumsum(dtype=np.int32) - 1)[places])
 
 
 def is_text(values: pa.Array | pa.ChunkedArray) -> bool:

@@ -57,7 +57,7 @@ class Model(LightningModule):
 
     default_epochs = 30  # with nothing to validate on
     max_epochs = 1000
-    patience = 10  # epochs without a gain before training stops
+    patience = 30  # epochs without a gain before training stops
     fused_learning_rate = 0.05
     loss_limit = math.inf  # a mean loss past this has diverged
 

@@ -29,14 +29,16 @@ class BPR(FactorModel, name="bpr"):
         sampler: Sampler
         candidates: Annotated[int, Field(ge=1, le=1024)] | None
 
-    default_epochs, patience = 100, 30
-    fused_learning_rate = 0.04
+    default_epochs = 100
+    fused_learning_rate, initial_norm = 0.04, 0.3
     loss_limit = 5.0  # guessing costs ln 2
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
-        affordable = min(max(CANDIDATES_PER_EPOCH // len(self.data), 1), 16)
-        yield "candidates", affordable if self.data.triples is None else 1
+        # Among few items, the hardest of many negatives is mostly a like that is yet to come.
+        data = self.data
+        useful = min(data.user_count * data.item_count // (4 * len(data)), CANDIDATES_PER_EPOCH // len(data), 16)
+        yield "candidates", max(useful, 1) if data.triples is None else 1
         yield "regularization", 0.006 * self.settings.candidates**0.5  # harder negatives push harder
         yield "positive_regularization", self.settings.regularization
         yield "negative_regularization", self.settings.regularization

@@ -1,7 +1,7 @@
 _target_: penchant.models.BPR
 factors: 64
 sampler: uniform               # draws negatives: uniform or popularity
-candidates: null               # negatives for each like, of which the hardest is used; null is 16, falling to 1 on large data
+candidates: null               # negatives a like, of which the hardest is used; null is 16, fewer on dense or large data
 regularization: null           # λ; null is 0.006·√candidates
 positive_regularization: null  # null follows `regularization`
 negative_regularization: null

@@ -1,5 +1,6 @@
 """Columns of cells as ids, numbers and times. A cell that cannot be read is named with its line."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from penchant.datamodules.ids import Ids, is_text
+from penchant.datamodules.ids import Ids, distinct_cells, is_text
 from penchant.datamodules.reading.table import Table
 from penchant.errors import InputError
 
 MAX_VALUE = 1e12  # sums of squares must stay within float32
 LATEST_SECOND = 1e11  # the year 5138: larger times count in finer units
+SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 GROUP_MARKS = "' \u00a0\u202f"
 CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
@@ -51,10 +53,11 @@ class Cells:
         return ids, numbers
 
     def numbers(self, decimal: str | None) -> ndarray:
-        numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers()
+        with np.errstate(over="ignore"):
+            numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers().astype(np.float32)
         self.refuse(~np.isfinite(numbers), "is not a finite number")
         self.refuse((numbers > MAX_VALUE) | (numbers < -MAX_VALUE), f"is beyond the limit of ±{MAX_VALUE:g}")
-        return numbers.astype(np.float32)
+        return numbers
 
     def times(self, day_first: bool | None) -> ndarray:
         """Unix seconds. Times with no zone are taken as UTC."""
@@ -81,19 +84,29 @@ class Cells:
 
     def _distinct_text(self) -> tuple[pd.Series, ndarray]:
         """Each distinct cell once, and each row's place among them."""
-        places, distinct = pd.factorize(self.column.cast(pa.string()).fill_null("").to_pandas())
-        return pd.Series(distinct).str.strip(), places
+        self.refuse(self.column.is_null() if self.column.null_count else False, "is missing")
+        cells, places = distinct_cells(self.column)
+        return cells.cast(pa.string()).to_pandas().str.strip(), places
 
     def _parsed_numbers(self, decimal: str | None) -> ndarray:
         text, places = self._distinct_text()
         text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
         readings = {"point": _read_numbers(text, ".", ","), "comma": _read_numbers(text, ",", ".")}
-        hint = "could have a decimal comma or a thousands mark. Set data.decimal=comma or data.decimal=point"
-        return (
+        if (
+            not self.table.may_group_by_points
+            and np.isfinite(readings["point"]).all()
+            and not text.str.contains(",").any()
+        ):
+            decimal = decimal or "point"
+        hint = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
+        numbers = (
             readings[decimal] if decimal else self._only_reading(readings["point"], readings["comma"], places, hint)
-        )[places]
+        )
+        return numbers.astype(np.float32)[places]
 
     def _parsed_times(self, day_first: bool | None) -> ndarray:
+        with suppress(pa.ArrowInvalid):
+            return _epoch_seconds(self.column.cast(pa.float64()).to_numpy().copy())
         text, places = self._distinct_text()
         numbers = _read_numbers(text, ".", ",")
         if np.isfinite(numbers).mean() > 0.5:
@@ -136,7 +149,13 @@ def _seconds(moments: pd.Series) -> ndarray:
 
 
 def _epoch_seconds(numbers: ndarray) -> ndarray:
-    """Seconds, from seconds, milliseconds, microseconds or nanoseconds."""
+    """Seconds, from any finer unit, from a spreadsheet's day numbers, or from dates such as 20240314."""
+    low, high = numbers.min(), numbers.max()
+    if SPREADSHEET_1970 < low <= high < SPREADSHEET_2100:
+        return np.round((numbers - SPREADSHEET_1970) * 86_400, 3)
+    if 19_700_101 <= low <= high <= 21_000_101:
+        days = _seconds(pd.to_datetime(pd.Series(numbers), format="%Y%m%d", errors="coerce"))
+        return days if np.isfinite(days).all() else numbers
     while np.max(numbers, where=np.isfinite(numbers), initial=0) > LATEST_SECOND:
         numbers = numbers / 1000
     return numbers

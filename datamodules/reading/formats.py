@@ -40,7 +40,7 @@ def read(source: Any, settings: DataSettings) -> Reading:
 
 
 def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
-    columns = table.read(roles, numeric=("value", "time"))
+    columns = table.read(roles)
     if not len(columns):
         raise InputError(f"{table.label} has no rows.")
     return {role: Cells(table, role, columns[role]) for role in roles}
@@ -51,9 +51,9 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     roles = pair_roles(table, settings.columns)
     cells = cells_of(table, roles)
     (users, user_numbers), (items, item_numbers) = in_parallel(Cells.ids, [cells.pop("user"), cells.pop("item")])
-    pa.default_memory_pool().release_unused()
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
+    pa.default_memory_pool().release_unused()
     names = {role: table.name(position) for role, position in roles.items()}
     return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names)
 

@@ -16,10 +16,11 @@ class Table(ABC):
     width: int
     names: list[str] | None
     head: list[list[str]]  # the first rows below the header, as text
+    may_group_by_points = False  # whether 1.234 may be a thousand, as where spreadsheets use a decimal comma
 
     @abstractmethod
-    def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
-        """The columns at the given positions, named by role. `numeric` roles probably hold numbers."""
+    def read(self, columns: Mapping[str, int]) -> pa.Table:
+        """The columns at the given positions, named by role."""
 
     @abstractmethod
     def locate(self, row: int) -> str:
@@ -66,7 +67,7 @@ class ArrowTable(Table):
         columns = [column[:HEAD_ROWS].to_pylist() for column in table.columns]
         self.head = [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
 
-    def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
+    def read(self, columns: Mapping[str, int]) -> pa.Table:
         return pa.table({role: self.table.column(position) for role, position in columns.items()})
 
     def locate(self, row: int) -> str:

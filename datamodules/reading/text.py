@@ -1,36 +1,37 @@
-"""Delimited text files. DuckDB parses the rows; the first lines settle the separator and the header."""
+"""Delimited text files. Arrow parses the rows; the first lines settle the separator and the header."""
 
 import csv
-import glob
 import io
-import re
-import shutil
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 from typing import Any, TextIO
 
-import duckdb
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 import torch
 
-from penchant.datamodules.reading.header import find_header, looks_numeric
+from penchant.datamodules.reading.header import find_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table
 from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
+STAND_IN = "\x1f"  # for "::", since CSV parsers take one character
 RAGGED = "If each line is a user followed by their items, set data.format=adjacency."
+CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
+BLOCK_BYTES = 2**23
 
 
 @contextmanager
-def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[TextIO]:
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
     """A text file, unpacked if its suffix names a compression."""
     codec = "utf-8-sig" if encoding == "utf-8" else encoding
     try:
-        with io.TextIOWrapper(pa.input_stream(path), codec, errors) as text:
+        with io.TextIOWrapper(pa.input_stream(path), codec) as text:
             yield text
     except UnicodeError:
         raise _encoding_error(path, encoding) from None
@@ -39,11 +40,9 @@ def open_text(path: Path, encoding: str, errors: str = "strict") -> Iterator[Tex
 
 
 def _encoding_error(path: Path, encoding: str) -> InputError:
-    with open_text(path, encoding, errors="replace") as text:
+    with io.TextIOWrapper(pa.input_stream(path), "utf-8", "replace") as text:
         line = next((number for number, content in enumerate(text, 1) if "\ufffd" in content), 1)
-    return InputError(
-        f"{path}, line {line}: this is not {encoding} text. Set data.encoding, for example to cp1252 or utf-16."
-    )
+    return InputError(f"{path}, line {line}: this is not {encoding} text. Set data.encoding, such as cp1252 or utf-16.")
 
 
 class TextTable(Table):
@@ -55,13 +54,14 @@ class TextTable(Table):
         self.names = head[first][1] if has_header else None
         self.skipped_lines = head[first][0] - (not has_header)
         self.head = [cells for _, cells in head[first + has_header :]]
+        self.may_group_by_points = self.separator in "\t;"
 
     def _records(self, separator: str) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line."""
         with open_text(self.path, self.encoding) as text:
-            lines = (line.replace(separator, "\x1f") for line in text) if len(separator) > 1 else text
-            quoting: Any = csv.QUOTE_NONE if len(separator) > 1 else csv.QUOTE_MINIMAL
-            delimiter = "\x1f" if len(separator) > 1 else separator
+            lines = (line.replace(separator, STAND_IN) for line in text) if separator == "::" else text
+            quoting: Any = csv.QUOTE_MINIMAL if separator != "::" else csv.QUOTE_NONE
+            delimiter = STAND_IN if separator == "::" else separator
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=separator != " ")
             for cells in reader:
                 if any(cells := [cell.strip() for cell in cells]):
@@ -79,49 +79,93 @@ class TextTable(Table):
 
     def locate(self, row: int) -> str:
         lines = (line for line, _ in self._records(self.separator) if line > self.skipped_lines)
-        return f"{self.label}, line {next(islice(lines, row, None))}"
+        return f"{self.label}, line {next(islice(lines, row, None), 'unknown')}"
 
-    def read(self, columns: Mapping[str, int], numeric: tuple[str, ...] = ()) -> pa.Table:
-        """Columns that are plainly numbers are parsed by DuckDB's threads, and never held as text."""
-        plain = [role for role in numeric if role in columns and all(map(looks_numeric, self.sample(columns[role])))]
-        table = self._select(columns, plain)
-        return self._select(columns, []) if any(table[role].null_count for role in plain) else table
+    def read(self, columns: Mapping[str, int]) -> pa.Table:
+        if not self.head:
+            return pa.table(dict.fromkeys(columns, pa.array([], pa.string())))
+        # Tab-separated files often hold stray quotes as plain text, so there a quote first counts as text.
+        for quoted in {"\t": [False, True], "::": [False]}.get(self.separator, [True]):
+            try:
+                table = self._parse(columns, quoted)
+            except (pa.ArrowInvalid, UnicodeError, OSError):
+                continue
+            table = pa.table({role: _tidy(table[role]) for role in columns})
+            return _without_blank_rows(table)
+        raise self._malformed()
 
-    def _select(self, columns: Mapping[str, int], numeric: list[str]) -> pa.Table:
-        cells = [f"TRY_CAST(c{n} AS DOUBLE)" if role in numeric else f"c{n}" for role, n in columns.items()]
-        filled = " OR ".join(f"trim(c{n}) <> ''" for n in range(self.width))
-        query = f"""SELECT {", ".join(cells)} FROM read_csv(
-            $path, auto_detect = false, header = false, hive_partitioning = false, columns = $columns,
-            delim = $separator, quote = $quote, escape = $quote, skip = $skip) WHERE {filled}"""
-        layout = {"columns": {f"c{n}": "VARCHAR" for n in range(self.width)}, "separator": self.separator}
-        # Tab-separated files often hold stray quotes as plain text.
-        quotes = {"\t": ['"', ""], "::": [""]}.get(self.separator, ['"'])
-        with self._as_utf8() as path, duckdb.connect(config={"threads": torch.get_num_threads()}) as database:
-            for quote in quotes:
-                values = {"path": glob.escape(str(path)), "quote": quote, "skip": self.skipped_lines, **layout}
-                try:
-                    return database.sql(query, params=values).to_arrow_table().rename_columns(list(columns))
-                except duckdb.Error as error:
-                    failure = str(error)
-        raise self._malformed(failure)
+    def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
+        """Each distinct cell is held once, except for times, which seldom repeat."""
+        role_at = {position: role for role, position in columns.items()}
+        source: Any = self.path
+        encoding, delimiter = self.encoding, self.separator
+        if delimiter == "::":
+            with open_text(self.path, encoding) as text:
+                source, encoding, delimiter = (
+                    pa.py_buffer(text.read().replace("::", STAND_IN).encode()),
+                    "utf-8",
+                    STAND_IN,
+                )
+        names = [role_at.get(position, str(position)) for position in range(self.width)]
+        threaded = torch.get_num_threads() > 1
+        return pyarrow.csv.read_csv(
+            pa.input_stream(source),
+            pyarrow.csv.ReadOptions(
+                use_threads=threaded,
+                block_size=BLOCK_BYTES,
+                skip_rows=self.skipped_lines,
+                column_names=names,
+                encoding=encoding,
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter,
+                quote_char=quoted and '"',
+                newlines_in_values=quoted,
+                invalid_row_handler=_skip_if_blank,
+            ),
+            pyarrow.csv.ConvertOptions(
+                include_columns=list(columns),
+                column_types={role: pa.string() if role == "time" else CODED_TEXT for role in columns},
+            ),
+        )
 
-    @contextmanager
-    def _as_utf8(self) -> Iterator[Path]:
-        if self.encoding == "utf-8":
-            yield self.path.resolve()
-            return
-        with tempfile.TemporaryDirectory() as folder, open_text(self.path, self.encoding) as text:
-            with (Path(folder) / "table.csv").open("w", encoding="utf-8") as copy:
-                shutil.copyfileobj(text, copy)
-            yield Path(copy.name)
-
-    def _malformed(self, failure: str) -> InputError:
+    def _malformed(self) -> InputError:
+        hint = RAGGED if self.names is None else "Put quotes around a field that holds the separator."
         for line, cells in self._records(self.separator):
             if line > self.skipped_lines and len(cells) != self.width:
-                hint = RAGGED if self.names is None else "Put quotes around a field that holds the separator."
                 return InputError(
                     f"{self.label}, line {line}: {len(cells)} columns, but the table has {self.width}. {hint}"
                 )
-        found = re.search(r"Line: (\d+)", failure)
-        where = f"{self.label}, line {found[1]}" if found else self.label
-        return InputError(f"{where}: not a valid row. Look for an unclosed quote or mixed line endings.")
+        return InputError(f"{self.label} is not a valid table. Look for an unclosed quote, or a space before a quote.")
+
+
+def _skip_if_blank(row: Any) -> str:
+    return "error" if row.text.strip(" \t,;|") else "skip"
+
+
+def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells without the spaces or quotes around them."""
+    if not pa.types.is_dictionary(column.type):
+        return pc.utf8_trim(column, ' "')
+    chunks = column.unify_dictionaries().chunks
+    if not chunks:
+        return column
+    cells = pc.utf8_trim_whitespace(chunks[0].dictionary)
+    quoted = pc.match_substring_regex(cells, r'^"([^"]|"")*"$')
+    if quoted.true_count:
+        cells = pc.if_else(quoted, pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'), cells)
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(chunk.indices, cells, safe=False) for chunk in chunks])
+
+
+def _without_blank_rows(table: pa.Table) -> pa.Table:
+    """Spreadsheets save a blank row as a row of separators."""
+    blank = np.ones(len(table), bool)
+    for column in table.columns:
+        if (
+            pa.types.is_dictionary(column.type)
+            and column.num_chunks
+            and column.chunk(0).dictionary.index("").as_py() < 0
+        ):
+            return table
+        blank &= pc.equal(column, "").to_numpy()
+    return table.filter(~blank)

@@ -137,6 +137,9 @@ def _eliminate(
     """`system` is scratch: the normal matrix, and the right-hand side as one more row."""
     objective, size = 0.0, width(solved)
     for row in range(first, last):
+        solved[row] = zeros(solved)
+        if indptr[row] == indptr[row + 1]:
+            continue
         for f in range(size):
             system[f] = zeros(system)
             system[f, f] = diagonal[0, f] + ridge[row]
@@ -153,7 +156,6 @@ def _eliminate(
                 ratio = system[f, pivot] / system[pivot, pivot]
                 system[f] -= ratio * equation
                 system[size, f] -= ratio * right
-        solved[row] = zeros(solved)
         for f in range(size - 1, -1, -1):
             solved[row, f] = (system[size, f] - system[f] @ solved[row]) / system[f, f]
         objective -= wanted @ solved[row]

@@ -26,6 +26,8 @@ def rows_of(source, **settings):
     "text",
     [
         CLEAN,
+        CLEAN.replace("\nbo", "\r\n  \nbo"),
+        "user,item,rating,date\nann,Café,4.5,45365.3958333333\nann,東京,3,45384.8784722222\nbo,Café,2,45351.9993055556\n",
         BODY,
         *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", "::", ", ")),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
@@ -95,6 +97,7 @@ def test_adjacency_and_matrices(write):
         ("ann,a\nbo,b\n", "data.header"),
         ("user,item,time\nann,a,01/02/2024\n", "data.day_first"),
         ("user;item;plays\nann;a;1,234\n", "data.decimal"),
+        ("user;item;plays\nann;a;1.234\n", "data.decimal"),
     ],
 )
 def test_what_cannot_be_read_is_named(write, text, message):

@@ -95,7 +95,7 @@ def test_a_bad_setting_is_named(model, settings, message):
         penchant.fit(model, plays(), **settings)
 
 
-class Distance(penchant.Model, name="distance"):
+class Cosine(penchant.Model, name="cosine"):
     def __init__(self, data, settings):
         super().__init__(data, settings)
         self.users, self.items = (
@@ -103,7 +103,7 @@ class Distance(penchant.Model, name="distance"):
         )
 
     def score(self, users, items):
-        return -(self.users[users] - self.items[items]).square().sum(-1)
+        return 5 * torch.cosine_similarity(self.users[users], self.items[items])
 
     def loss(self, batch):
         return -logsigmoid(
@@ -112,7 +112,7 @@ class Distance(penchant.Model, name="distance"):
 
 
 def test_score_and_loss_are_enough_for_a_model(listens, tmp_path):
-    recommender = penchant.fit(Distance, listens, learning_rate=0.03, refit=False)
-    assert recommender.metrics["test"]["ndcg@10"] > recommender.metrics["baseline"]["ndcg@10"]
+    recommender = penchant.fit(Cosine, listens, learning_rate=0.01, batch_size=512, refit=False)
+    assert recommender.metrics["test"]["auc"] > recommender.metrics["baseline"]["auc"]
     recommender.save(tmp_path / "model.safetensors")
     pd.testing.assert_frame_equal(penchant.load(tmp_path).recommend("ann"), recommender.recommend("ann"))

@@ -1,93 +1,104 @@
-"""A user's data under one set of dense ids, whole or split."""
+"""A user's data under one set of dense ids."""
 
+import logging
 import zlib
-from dataclasses import dataclass, field, replace
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from penchant.datamodules import synthetic
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.items import ItemFacts
+from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.formats import Reading, read
+from penchant.datamodules.reading.item_table import ItemReading, read_item_table
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
-from penchant.datamodules.splits import TEST, TRAIN, VAL, assign_parts
 from penchant.errors import InputError
+from penchant.kernels import Sparse
 
-MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
 DEMO = "generated demo data (set data.path to use your own)"
 
-
-@dataclass(frozen=True)
-class HeldOut:
-    """Rows to measure a model on. Their ids may run past the model's."""
-
-    rows: Interactions
-    known: Interactions  # what came before them, and is left out of recommendations
-    repeats: int  # pairs dropped because `known` has them
+log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Split:
-    method: str
-    train: Interactions
-    val: HeldOut
-    test: HeldOut | None
+class Needs(NamedTuple):
+    """What a model takes from the data."""
 
-
-@dataclass
-class Dataset:
-    settings: DataSettings
     feedback: Feedback
-    label: str = field(init=False)
-    columns: dict[str, str] = field(init=False)
-    users: Ids = field(init=False)
-    items: Ids = field(init=False)
-    rows: Rows = field(init=False)  # of `data.path`, sorted by pair
-    val_rows: Rows | None = None
+    item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
+    taxonomy: bool = False
 
-    def __post_init__(self) -> None:
-        reading = self._read(self.settings.path) if self.settings.path is not None else self._demo()
-        self.label, self.columns, self.users, self.items = (
-            reading.label,
-            reading.columns,
-            reading.users,
-            reading.items,
-        )
-        self.rows = reading.rows.by_pair()
-        pairs = int(self.rows.opens_pair().sum())
-        self.counts = {
-            "users": len(self.users),
-            "items": len(self.items),
-            "interactions": pairs,
-            "rows": len(self.rows),
-        }
-        if self.settings.val_path is not None:
-            self.val_rows, self.users, self.items = self._renumber(self._read(self.settings.val_path))
-        # Test ids stay out of the model's, so that the test file changes nothing in it.
-        self._test = None if self.settings.test_path is None else self._renumber(self._read(self.settings.test_path))
+
+class Dataset:
+    """Rows are sorted by pair. Test ids stay out of the model's, so that a test file changes nothing in it."""
+
+    def __init__(self, settings: DataSettings, needs: Needs) -> None:
+        self.settings, self.feedback = settings, needs.feedback
+        self.item_table: ItemReading | None
+        reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
+        self.label, self.columns = reading.label, reading.columns
+        self.users, self.items, self.rows = reading.users, reading.items, reading.rows
+        del reading  # so that sorting frees the rows in file order
+        self.rows = self.rows.by_pair()
+        self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
+        self.counts["interactions"] = int(self.rows.opens_pair().sum())
         if self.split_method in ("last", "time") and self.rows.times is None:
-            raise InputError(
-                f"data.split={self.split_method} needs times, but {self.label} has none. "
-                "Set data.columns.time, or data.split=random."
-            )
+            remedy = "Set data.columns.time, or data.split=random."
+            raise InputError(f"data.split={self.split_method} needs times, but {self.label} has none. {remedy}")
 
-    def _demo(self) -> Reading:
-        events = synthetic.generate().events()
+        self.val_rows = None
+        if settings.val_path is not None:
+            self.val_rows, self.users, self.items = renumber(self._read(settings.val_path), self.users, self.items)
+            if missing := self.rows.columns.keys() - self.val_rows.columns.keys():
+                raise InputError(
+                    f"data.path has {min(missing)}, but data.val_path has none. Give both the same columns."
+                )
+        if settings.items is not None:
+            self.item_table = read_items(settings.items, settings)
+        self.facts = self._facts(needs)
+        self.unlabeled = None if settings.unlabeled is None else self._unlabeled()
+        self.test = (
+            None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
+        )
+
+    def _demo(self) -> tuple[Reading, ItemReading]:
+        service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
+        events = service.events()
         value = {"implicit": events.plays, "ratings": events.rating, "labels": events.rating >= 3.5}[self.feedback]
-        table = events[["user", "item", "time"]].assign(value=value)
-        return replace(read(table, self.settings.model_copy(update={"format": "table"})), label=DEMO, columns={})
+        reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
+        return replace(reading, label=DEMO, columns={}), replace(
+            read_item_table(service.item_table(), settings), columns={}
+        )
 
     def _read(self, source: Any) -> Reading:
-        return read(source, self.settings)
+        return read(source, self.settings, self.feedback)
 
-    def _renumber(self, reading: Reading) -> tuple[Rows, Ids, Ids]:
-        (users, user_numbers), (items, item_numbers) = (
-            self.users.extended(reading.users),
-            self.items.extended(reading.items),
-        )
-        return reading.rows.renumbered(user_numbers, item_numbers).by_pair(), users, items
+    def _facts(self, needs: Needs) -> ItemFacts:
+        table = self.item_table
+        if table is None:
+            return ItemFacts()
+        unlisted = int((table.ids.find(self.items.values) < 0).sum())
+        if unlisted == len(self.items):
+            samples = f"such as {table.ids.values[0]} there and {self.items.values[0]} here"
+            raise InputError(
+                f"{table.label} lists no item of {self.label}: ids are {samples}. Set data.item_columns.id."
+            )
+        if unlisted:
+            log.info(f"{unlisted:,} items are not in {table.label}.")
+        if needs.item_features and (table.numbers or table.categories):
+            self.items, _ = self.items.extended(table.ids)
+        return table.facts(self.items, needs.item_features, needs.taxonomy)
+
+    def _unlabeled(self) -> Sparse:
+        reading = read(self.settings.unlabeled, self.settings.with_columns(value=False, time=False), "implicit")
+        rows, *_ = renumber(reading, self.users, self.items)
+        known = (rows.users < len(self.users)) & (rows.items < len(self.items))
+        if not known.all():
+            log.info(f"Left out of data.unlabeled: {int((~known).sum()):,} rows whose user or item has no ratings.")
+        return Interactions.from_rows(rows[known], (len(self.users), len(self.items)), "max", None).seen
 
     def fingerprint(self) -> str:
         """Changes when the rows that a model trains on do."""
@@ -102,47 +113,30 @@ class Dataset:
     def split_method(self) -> str:
         return self.settings.split or ("random" if self.rows.times is None else "last")
 
-    def _merge(self, rows: Rows, shape: tuple[int, int] | None = None) -> Interactions:
-        shape = shape or (len(self.users), len(self.items))
-        return Interactions.from_rows(rows, shape, self.duplicates, self.settings.min_value)
+    def merge(self, rows: Rows, shape: tuple[int, int] | None = None) -> Interactions:
+        data = Interactions.from_rows(
+            rows, shape or (len(self.users), len(self.items)), self.duplicates, self.settings.min_value
+        )
+        if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
+            raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
+        return replace(data, facts=self.facts, unlabeled=self.unlabeled)
+
+    def with_validation(self, rows: Rows) -> Rows:
+        return rows if self.val_rows is None else Rows.join(rows, self.val_rows).by_pair()
 
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""
-        return self._merge(self.rows if self.val_rows is None else self._joined(self.rows, self.val_rows))
+        return self.merge(self.with_validation(self.rows))
 
-    def _joined(self, rows: Rows, val_rows: Rows) -> Rows:
-        if missing := rows.columns.keys() - val_rows.columns.keys():
-            raise InputError(f"data.path has {min(missing)}, but data.val_path has none. Give both the same columns.")
-        return Rows.join(rows, val_rows).by_pair()
 
-    def split(self, seed: int) -> Split | None:
-        """The parts, or None when there is nothing to validate on. `data.test_path` is not among them."""
-        wanted = [
-            part for part, path in ((VAL, self.settings.val_path), (TEST, self.settings.test_path)) if path is None
-        ]
-        method = self.split_method if wanted else "none"
-        if method == "none" and self.val_rows is None:
-            return None
-        shares = dict.fromkeys(wanted, self.settings.holdout)
-        parts = np.full(len(self.rows), TRAIN) if method == "none" else assign_parts(self.rows, method, shares, seed)
-        train_rows = self.rows[parts == TRAIN]
-        train = self._merge(train_rows)
-        val = self._hold_out(self.rows[parts == VAL] if self.val_rows is None else self.val_rows, train)
-        if (
-            self.val_rows is None
-            and len(val.rows.likes.indices if self.feedback == "implicit" else val.rows) < MIN_HELD_OUT
-        ):
-            return None
-        if not np.any(parts == TEST):
-            return Split(method, train, val, None)
-        earlier = self.rows[parts != TEST] if self.val_rows is None else self._joined(train_rows, self.val_rows)
-        return Split(method, train, val, self._hold_out(self.rows[parts == TEST], self._merge(earlier)))
+def read_items(source: Any, settings: DataSettings) -> ItemReading:
+    if settings.format == "kddcup" and not str(source).endswith((".csv", ".tsv", ".parquet")):
+        return kddcup.read_taxonomy(source, settings.encoding)
+    return read_item_table(source, settings)
 
-    def test_file(self, known: Interactions) -> HeldOut:
-        assert self._test is not None
-        rows, users, items = self._test
-        return self._hold_out(rows, known, (len(users), len(items)))
 
-    def _hold_out(self, rows: Rows, known: Interactions, shape: tuple[int, int] | None = None) -> HeldOut:
-        repeated = known.has(rows.users, rows.items)
-        return HeldOut(self._merge(rows[~repeated], shape), known, int(rows.opens_pair()[repeated].sum()))
+def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:
+    """A reading's rows, sorted by pair, under the given ids followed by its new ones."""
+    users, user_numbers = users.extended(reading.users)
+    items, item_numbers = items.extended(reading.items)
+    return reading.rows.renumbered(user_numbers, item_numbers).by_pair(), users, items

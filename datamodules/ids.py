@@ -33,17 +33,17 @@ class Ids:
         return len(self.values)
 
     @cached_property
-    def _text(self) -> pa.Array:
+    def text(self) -> pa.Array:
         return self.values.cast(pa.string())
 
     @cached_property
     def _number_of(self) -> dict[str, int]:
-        return {text: number for number, text in enumerate(self._text.to_pylist())}
+        return {text: number for number, text in enumerate(self.text.to_pylist())}
 
     def find(self, ids: Sequence[Any] | pa.Array) -> ndarray:
         """The number of each id, or −1."""
         if isinstance(ids, pa.Array):
-            return pc.index_in(ids.cast(pa.string()), self._text).fill_null(-1).to_numpy()
+            return pc.index_in(ids.cast(pa.string()), self.text).fill_null(-1).to_numpy()
         return np.array([self._number_of.get(_as_text(each), -1) for each in ids], np.int32)
 
     def extended(self, other: "Ids") -> tuple["Ids", ndarray]:
@@ -53,9 +53,7 @@ class Ids:
         if not new.any():
             return self, numbers
         numbers[new] = len(self) + np.arange(new.sum())
-        ours, theirs = (
-            (self.values, other.values) if self.values.type == other.values.type else (self._text, other._text)
-        )
+        ours, theirs = (self.values, other.values) if self.values.type == other.values.type else (self.text, other.text)
         return Ids(pa.concat_arrays([ours, theirs.filter(new)])), numbers
 
     def __getitem__(self, numbers: ndarray) -> pd.Series:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.rows import Rows
 from penchant.kernels import Sparse
 
@@ -20,6 +21,8 @@ class Interactions:
     item_count: int
     min_value: float | None = None
     triples: Tensor | None = field(default=None, repr=False)  # given (user, preferred, other) as (3, n), by user
+    facts: ItemFacts = field(default_factory=ItemFacts)
+    unlabeled: Sparse | None = None  # more of each user's items, with no value
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> "Interactions":
@@ -41,7 +44,7 @@ class Interactions:
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""
         rows = torch.from_numpy(users).clamp(max=self.user_count - 1)
-        return (self.seen.find(rows, torch.from_numpy(items)) >= 0).numpy() & (users < self.user_count)
+        return (kernels.find(self.seen, rows, torch.from_numpy(items)) >= 0).numpy() & (users < self.user_count)
 
     def is_like(self, values: Tensor) -> Tensor:
         return values >= self.min_value if self.min_value is not None and self.min_value > 0 else values > 0
@@ -56,7 +59,12 @@ class Interactions:
         """How many users like each item."""
         return torch.bincount(self.likes.indices, minlength=self.item_count).float()
 
-    def by_item(self) -> tuple[Sparse, Tensor]:
-        """The transpose: each item's users, and their values."""
-        indptr, (users, values) = kernels.group_by(self.seen.indices, self.item_count, self.seen.rows, self.values)
+    @cached_property
+    def item_counts(self) -> Tensor:
+        return torch.bincount(self.seen.indices, minlength=self.item_count)
+
+    def by_item(self, values: Tensor | None = None) -> tuple[Sparse, Tensor]:
+        """The transpose: each item's users, and their values or the given ones."""
+        values = self.values if values is None else values
+        indptr, (users, values) = kernels.group_by(self.seen.indices, self.item_count, self.seen.rows, values)
         return Sparse(indptr, users), values

@@ -19,12 +19,23 @@ class Columns(Settings):
     time: StrictBool | Column | None
 
 
+class ItemColumns(Settings):
+    id: Column | None
+    title: Column | None
+    features: list[Column] | Column | None
+    parents: list[Column] | Column | None
+    shared_ids: bool | None
+
+
 class DataSettings(Settings):
     path: Any
     val_path: Any
     test_path: Any
-    format: Literal["table", "adjacency", "triples"]
+    format: Literal["table", "adjacency", "triples", "kddcup"]
     columns: Columns
+    items: Any
+    item_columns: ItemColumns
+    unlabeled: Any
     header: bool | None
     encoding: str
     decimal: Literal["point", "comma"] | None
@@ -33,3 +44,6 @@ class DataSettings(Settings):
     min_value: FiniteFloat | None
     split: Literal["random", "last", "time", "none"] | None
     holdout: Annotated[float, Field(gt=0, lt=0.5)]
+
+    def with_columns(self, **columns: Any) -> "DataSettings":
+        return self.model_copy(update={"columns": self.columns.model_copy(update=columns)})

@@ -34,6 +34,7 @@ class Effects:
     drift: float = 0.35  # listeners grow kinder or harsher, and items age
     time_of_day: float = 0.25
     mood: float = 0.35  # shared by one burst
+    occasion: float = 0.2  # the scene that a burst is spent in colours all of its ratings
     noise: float = 0.4
 
 
@@ -105,8 +106,8 @@ def generate(
     def normal(*shape: int) -> ndarray:
         return random.standard_normal(shape, np.float32)
 
-    def match(tastes: ndarray) -> ndarray:
-        return sum(tastes[:, n][user] * traits[:, n][item] for n in range(TASTES)) / np.sqrt(TASTES)
+    def match(tastes: ndarray, owner: ndarray = user) -> ndarray:
+        return sum(tastes[:, n][owner] * traits[:, n][item] for n in range(TASTES)) / np.sqrt(TASTES)
 
     size = effects or Effects()
     genre_traits = normal(len(GENRES), TASTES)[_genre(np.arange(items), items)]
@@ -120,6 +121,7 @@ def generate(
     stars += size.drift * (normal(users)[user] + normal(items)[item]) * (2.4 * age - 1.2)[burst]
     stars += size.time_of_day * (1 + normal(users)[user]) * np.cos(hour * np.pi / 12)[burst]
     stars += size.mood * normal(len(lengths))[burst]
+    stars += size.occasion * match(normal(scene[-1] + 1, TASTES)[burst_scene], burst)
     ratings = (np.round(2 * stars) / 2).clip(0.5, 5).astype(np.float32)
     plays = 1 + random.poisson(np.exp(0.7 * (ratings - 3) + 0.6 * normal(len(user))))
     return MusicService(user, item, plays.astype(np.float32), ratings, times, traits)

@@ -4,6 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from penchant import kernels
 from penchant.evaluation.exam import Scorer, sample
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.kernels import Sparse
@@ -18,7 +19,7 @@ DENSE_SCORES, DENSE_USERS = 20_000_000, (100, 1000)  # bounds on the sample that
 class RankingExam:
     """Seen items are masked before the cut. An item that the model does not know is a miss.
 
-    Users with nothing to train on are left out and counted.
+    Users with nothing to train on are left out.
     """
 
     monitor = "ndcg@10"
@@ -36,9 +37,7 @@ class RankingExam:
     ) -> None:
         self.likes, self.values, self.seen, self.item_count, self.final = (likes, values, seen, item_count, final)
         self.triples = triples
-        has_likes = likes.counts > 0
-        users = (has_likes[: len(trained)] & trained).nonzero().squeeze(1)
-        self.cold_users = int(has_likes.sum()) - len(users)
+        users = ((likes.counts > 0)[: len(trained)] & trained).nonzero().squeeze(1)
         self.users = sample(users, None if final else VALIDATION_USERS)
         self.cost = len(self.users) * item_count / SCORES_PER_EXAMPLE
 
@@ -47,13 +46,13 @@ class RankingExam:
         metrics = {f"{name}@{k}": kind(k) for k in CUTOFFS for name, kind in kinds.items()}
         for users in self.users.split(USERS_AT_ONCE):
             items, _ = scorer.top_k(users, max(CUTOFFS), self.seen)
-            hits, relevant = self.likes.find(users[:, None], items) >= 0, self.likes.counts[users]
+            hits, relevant = kernels.find(self.likes, users, items) >= 0, self.likes.counts[users]
             for metric in metrics.values():
                 metric.update(hits, relevant)
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
-            results |= self._whole_list_metrics(scorer) | {"users": len(self.users), "cold_users": self.cold_users}
+            results |= self._whole_list_metrics(scorer) | {"users": len(self.users)}
         return results
 
     def _pairwise_accuracy(self, scorer: Scorer) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The sparse matrix that the primitives share."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -34,14 +35,21 @@ class Sparse(NamedTuple):
         if not (whole and (self.counts >= 0).all() and ((self.indices >= 0) & (self.indices < columns)).all()):
             raise ValueError("a sparse matrix is out of bounds")
 
+    def offsets(self, rows: Tensor) -> Tensor:
+        """The `indptr` of the given rows alone."""
+        return torch.nn.functional.pad((self.indptr[rows + 1] - self.indptr[rows]).cumsum(0), (1, 0))
+
     def take(self, rows: Tensor) -> tuple["Sparse", Tensor]:
         """The given rows, and where each of their entries was."""
-        starts = self.indptr[rows]
-        counts = self.indptr[rows + 1] - starts
-        shifts = starts - (counts.cumsum(0) - counts)
-        entries = shifts.repeat_interleave(counts)
+        indptr = self.offsets(rows)
+        entries = (self.indptr[rows] - indptr[:-1]).repeat_interleave(indptr.diff())
         entries += torch.arange(len(entries), device=entries.device)
-        return Sparse.from_counts(counts, self.indices[entries]), entries
+        return Sparse(indptr, self.indices[entries]), entries
+
+    @classmethod
+    def stack(cls, parts: Sequence["Sparse"]) -> "Sparse":
+        """The rows of each part in turn."""
+        return cls.from_counts(torch.cat([part.counts for part in parts]), torch.cat([part.indices for part in parts]))
 
     def where(self, keep: Tensor) -> "Sparse":
         """The same rows, with only the entries that the mask keeps."""
@@ -50,18 +58,6 @@ class Sparse(NamedTuple):
 
     def sum_rows(self, values: Tensor) -> Tensor:
         return torch.segment_reduce(values, "sum", offsets=self.indptr, unsafe=True)
-
-    def find(self, rows: Tensor, columns: Tensor) -> Tensor:
-        """The entry at each (row, column), or −1. Each row's columns must be sorted."""
-        if not len(self.indices):
-            return torch.full_like(rows + columns, -1, dtype=torch.int64)
-        low, end = self.indptr[rows], self.indptr[rows + 1]
-        last, high = len(self.indices) - 1, end
-        for _ in range(int((end - low).max()).bit_length() if rows.numel() else 0):
-            middle = (low + high) >> 1
-            right = self.indices[middle.clamp(max=last)] < columns
-            low, high = torch.where(right, middle + 1, low), torch.where(right, high, middle)
-        return torch.where((low < end) & (self.indices[low.clamp(max=last)] == columns), low, -1)
 
     def to(self, device: torch.device) -> "Sparse":
         return Sparse(self.indptr.to(device), self.indices.to(device))

@@ -1,8 +1,23 @@
-"""One LightningModule a file. Importing a model registers its name."""
+"""The LightningModules. Importing a model registers its name."""
 
+from penchant.models.als import ALS
 from penchant.models.base import Model
 from penchant.models.bpr import BPR
+from penchant.models.cf import CollaborativeFiltering
+from penchant.models.content import Content
 from penchant.models.ials import ImplicitALS
+from penchant.models.logistic import Logistic
 from penchant.models.popular import Popular
+from penchant.models.svdfeature import SVDFeature
 
-__all__ = ["BPR", "ImplicitALS", "Model", "Popular"]
+__all__ = [
+    "ALS",
+    "BPR",
+    "CollaborativeFiltering",
+    "Content",
+    "ImplicitALS",
+    "Logistic",
+    "Model",
+    "Popular",
+    "SVDFeature",
+]

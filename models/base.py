@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import torch
 from lightning import LightningModule
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from penchant.datamodules import settings
 from penchant.datamodules.base import DataModule
+from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.triples import TriplesDataModule
 from penchant.errors import InputError, suggest
@@ -41,6 +42,7 @@ class Vectors(NamedTuple):
     users: Tensor
     items: Tensor
     offsets: Tensor | None = None
+    complete: bool = True  # or else `pair_terms` is added before the link
 
 
 class Model(LightningModule):
@@ -55,8 +57,7 @@ class Model(LightningModule):
     name: ClassVar[str]
     feedback: ClassVar[settings.Feedback] = "implicit"
 
-    default_epochs = 30  # with nothing to validate on
-    max_epochs = 1000
+    usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
     fused_learning_rate = 0.05
     loss_limit = math.inf  # a mean loss past this has diverged
@@ -76,9 +77,24 @@ class Model(LightningModule):
         if self.fused and type(self).fused_step is Model.fused_step:
             raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
 
+    @classmethod
+    def restored(cls, data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Self:
+        """A model with saved weights. Tensors that `initialize` would have sized take the saved sizes."""
+        with torch.random.fork_rng(devices=[]):
+            model = cls(data, settings)
+        for name, tensor in model.state_dict(keep_vars=True).items():
+            if not tensor.numel() and name in weights:
+                tensor.data = torch.empty_like(weights[name])
+        model.load_state_dict(weights)
+        return model.eval()
+
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         """The score of each (user, item) pair: (n,), (n,) → (n,)."""
         raise NotImplementedError
+
+    def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        """`score` at the given Unix times, for a model that uses them."""
+        return self.score(users, items)
 
     def loss(self, batch: Any) -> Tensor:
         """The objective, summed over a batch of `datamodule`."""
@@ -86,6 +102,15 @@ class Model(LightningModule):
 
     def datamodule(self) -> DataModule:
         return TriplesDataModule(self.data, self.batch_size)
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return Needs(cls.feedback)
+
+    @property
+    def default_epochs(self) -> int:
+        """How long to train with nothing to validate on."""
+        return min(self.usual_epochs, self.max_epochs)
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
@@ -98,9 +123,13 @@ class Model(LightningModule):
         """Descend `loss` in place with a kernel, and return the batch's loss."""
         raise NotImplementedError
 
-    def vectors(self) -> Vectors | None:
+    def vectors(self, time: float | None = None) -> Vectors | None:
         """The model as an inner product, if it is one. That makes top-k far faster."""
         return None
+
+    def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        """What incomplete `vectors` leave out, for each pair."""
+        raise NotImplementedError
 
     def link(self, products: Tensor) -> Tensor:
         """The rising function that turns the inner product into the score."""

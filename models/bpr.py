@@ -29,7 +29,7 @@ class BPR(FactorModel, name="bpr"):
         sampler: Sampler
         candidates: Annotated[int, Field(ge=1, le=1024)] | None
 
-    default_epochs = 100
+    usual_epochs = 100
     fused_learning_rate, initial_norm = 0.04, 0.3
     loss_limit = 5.0  # guessing costs ln 2
 

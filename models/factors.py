@@ -19,16 +19,17 @@ class FactorModel(Model):
 
     def __init__(self, data: Interactions, settings: Any) -> None:
         super().__init__(data, settings)
-        self.user_factors = nn.Parameter(kernels.new_table(data.user_count, settings.factors))
-        self.item_factors = nn.Parameter(kernels.new_table(data.item_count, settings.factors))
+        width = max(self.settings.factors, 1)  # with no factors, a column of zeros that never moves
+        self.user_factors = nn.Parameter(kernels.new_table(data.user_count, width))
+        self.item_factors = nn.Parameter(kernels.new_table(data.item_count, width))
 
     def initialize(self) -> None:
-        reach = self.initial_norm * (3 / self.settings.factors) ** 0.5
-        kernels.fill_uniform(self.user_factors, reach)
-        kernels.fill_uniform(self.item_factors, reach)
+        for table in (self.user_factors, self.item_factors):
+            if self.settings.factors and table.requires_grad:
+                kernels.fill_uniform(table, self.initial_norm * (3 / self.settings.factors) ** 0.5)
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return (self.user_factors[users] * self.item_factors[items]).sum(-1)
 
-    def vectors(self) -> Vectors:
+    def vectors(self, time: float | None = None) -> Vectors:
         return Vectors(self.user_factors, self.item_factors)

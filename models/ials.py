@@ -41,7 +41,7 @@ class ImplicitALS(FactorModel, name="ials"):
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
-    default_epochs, max_epochs, patience = 15, 100, 4
+    usual_epochs, max_epochs, patience = 15, 100, 4
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()

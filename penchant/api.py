@@ -4,7 +4,7 @@ import os
 from typing import Any
 
 from penchant import model_file
-from penchant.datamodules.dataset import Dataset
+from penchant.datamodules.holdout import split
 from penchant.models import Model
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
@@ -25,8 +25,8 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     trainer = {} if device is None else {"accelerator": str(device)}
     recipe = Recipe.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
     with thread_limit(recipe.run.threads):
-        dataset = Dataset(recipe.data, recipe.model.feedback)
-        return train(recipe, dataset, dataset.split(recipe.run.seed) if recipe.run.epochs is None else None)
+        dataset = recipe.dataset()
+        return train(recipe, dataset, split(dataset, recipe.run.seed) if recipe.run.epochs is None else None)
 
 
 def load(path: str | os.PathLike, *, threads: int | None = None) -> Recommender:

@@ -51,5 +51,19 @@ def recommend(
         print(lists.to_string(index=False) if len(lists) else "No items are left to recommend.", file=sys.stdout)
 
 
+@app.command()
+def predict(
+    model: ModelPath,
+    pairs: Annotated[Path, typer.Argument(help="A table of users, items and perhaps times.")],
+    output: Annotated[Path | None, typer.Option(help="Write a .csv, .parquet or .jsonl file.")] = None,
+) -> None:
+    """Score given pairs of users and items."""
+    with command():
+        scores = _load(model).predict(pairs)
+        from penchant.output import deliver
+
+        deliver([scores], output)
+
+
 def main() -> None:
     app(prog_name="penchant")

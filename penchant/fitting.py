@@ -57,7 +57,7 @@ def fit_model(
         spacing = (
             ceil(2 * (exam.cost + CHECK_COST) / (datamodule.examples * model.example_cost + STEP_COST)) if exam else 1
         )
-        spacing = min(spacing, model.patience, epochs or spacing)
+        spacing = min(spacing, model.patience, epochs or model.max_epochs)
         stopper = None
         if exam and epochs is None:
             stopper = StopAtBest(exam.monitor, exam.higher_is_better, max(model.patience, 2 * spacing))

@@ -19,8 +19,8 @@ from penchant.errors import InputError, suggest
 from penchant.terminal import command, slow_imports
 
 GROUPS = "model", "data", "trainer", "experiment"
-PATHS = "out", "data.path", "data.val_path", "data.test_path"
-COLUMN = re.compile(r"data\.columns\.\w+")
+PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"
+COLUMN = re.compile(r"data\.(columns\.\w+|item_columns\.(id|title))")
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """The model file: one safetensors file with all that serving needs. Loading it runs no code from it.
 
-Tensors are `weights.*` (the module's state), `history.*` (the training rows) and `ids.*` (Arrow streams).
+Tensors are `weights.*` (the module's state), `history.*` and `unlabeled.*` (the training rows), `ids.*` (Arrow
+streams), and `facts.*` and `taxonomy.*` (from the item table).
 The metadata key `penchant` holds JSON: the format version, the model's name and settings, and the metrics.
 """
 
@@ -19,6 +20,8 @@ from torch import Tensor
 from penchant.atomic import replacing
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.items import ItemFacts, Taxonomy
+from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models import Model
@@ -27,20 +30,29 @@ VERSION = 1
 FILE_NAME = "model.safetensors"
 
 
+SOURCES = "path", "val_path", "test_path", "items", "unlabeled"
+
+
 class Contents(NamedTuple):
     model: Model
     users: Ids
     items: Ids
     metrics: dict[str, Any]
+    reading: DataSettings  # how the training data was read, and so how more of it will be
 
 
 def write(path: str | os.PathLike, contents: Contents) -> None:
     model, data = contents.model, contents.model.data
-    history = {"indptr": data.seen.indptr, "items": data.seen.indices, "values": data.values, "times": data.times}
+    facts, taxonomy = data.facts, data.facts.taxonomy
     groups: dict[str, dict[str, Any]] = {
         "weights": model.state_dict(),
-        "history": history,
+        "history": {**data.seen._asdict(), "values": data.values, "times": data.times},
+        "unlabeled": data.unlabeled._asdict() if data.unlabeled else {},
         "ids": {"users": _pack(contents.users.values), "items": _pack(contents.items.values)},
+        "facts": {"titles": None if facts.titles is None else _pack(facts.titles), "features": facts.features},
+        "taxonomy": {**taxonomy.nodes._asdict(), "node_items": taxonomy.node_items, "levels": taxonomy.levels}
+        if taxonomy
+        else {},
     }
     tensors = {
         f"{group}.{name}": tensor.contiguous()
@@ -52,7 +64,8 @@ def write(path: str | os.PathLike, contents: Contents) -> None:
         "version": VERSION,
         "model": model.name,
         "settings": model.settings.model_dump(),
-        "min_value": data.min_value,
+        "reading": contents.reading.model_dump(exclude=set(SOURCES)),
+        "feature_names": facts.feature_names,
         "metrics": contents.metrics,
     }
     with replacing(Path(path).expanduser()) as draft:
@@ -86,18 +99,35 @@ def read(path: str | os.PathLike) -> Contents:
 
 
 def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
+    def sparse(group: str, rows: int, columns: int) -> Sparse:
+        matrix = Sparse(tensors[f"{group}.indptr"], tensors[f"{group}.indices"])
+        matrix.check(rows, columns)
+        return matrix
+
     users, items = Ids(_unpack(tensors["ids.users"])), Ids(_unpack(tensors["ids.items"]))
-    seen = Sparse(tensors["history.indptr"], tensors["history.items"])
-    seen.check(len(users), len(items))
-    data = Interactions(seen, tensors["history.values"], tensors.get("history.times"), len(items), about["min_value"])
-    kind = Model.registry[about["model"]]
-    with torch.random.fork_rng(devices=[]):
-        model = kind(data, kind.Settings.model_validate(about["settings"]))
-    prefix = "weights."
-    model.load_state_dict(
-        {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
+    reading = DataSettings.model_validate(about["reading"] | dict.fromkeys(SOURCES))
+    taxonomy = None
+    if (node_items := tensors.get("taxonomy.node_items")) is not None:
+        taxonomy = Taxonomy(sparse("taxonomy", len(items), len(node_items)), node_items, tensors["taxonomy.levels"])
+    titles = _unpack(tensors["facts.titles"]) if "facts.titles" in tensors else None
+    data = Interactions(
+        sparse("history", len(users), len(items)),
+        tensors["history.values"],
+        tensors.get("history.times"),
+        len(items),
+        reading.min_value,
+        facts=ItemFacts(titles, tensors.get("facts.features"), tuple(about["feature_names"]), taxonomy),
+        unlabeled=sparse("unlabeled", len(users), len(items)) if "unlabeled.indptr" in tensors else None,
     )
-    return Contents(model.eval(), users, items, about["metrics"])
+    kind = Model.registry[about["model"]]
+    weights = {name.removeprefix("weights."): tensor for name, tensor in tensors.items() if name.startswith("weights.")}
+    return Contents(
+        kind.restored(data, kind.Settings.model_validate(about["settings"]), weights),
+        users,
+        items,
+        about["metrics"],
+        reading,
+    )
 
 
 def _pack(values: pa.Array) -> Tensor:

@@ -13,6 +13,7 @@ from omegaconf import OmegaConf
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from penchant import conf
+from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.settings import DataSettings, Settings
 from penchant.errors import InputError, suggest
 from penchant.models import Model
@@ -71,6 +72,9 @@ class Recipe:
         config["trainer"] |= run.pop("trainer", {})
         kind = model if isinstance(model, type) else None if name in known else Model.registry[name]
         return cls.from_config(name, config | run, kind)
+
+    def dataset(self) -> Dataset:
+        return Dataset(self.data, self.model.needs(self.settings))
 
 
 def defaults(name: str) -> dict[str, Any]:

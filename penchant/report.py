@@ -9,10 +9,14 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from penchant.datamodules.dataset import Dataset, Split
+from penchant.datamodules.dataset import Dataset
+from penchant.datamodules.holdout import Split
 from penchant.recommender import Recommender
 
 SHOWN = (
+    "rmse",
+    "mae",
+    "log_loss",
     "ndcg@10",
     "recall@10",
     "precision@10",
@@ -34,6 +38,9 @@ def describe_data(dataset: Dataset, split: Split | None) -> None:
     log.info(f"Data: {dataset.label}")
     if dataset.columns:
         log.info("  " + ", ".join(f"{role}: {name}" for role, name in dataset.columns.items()))
+    if dataset.item_table and dataset.item_table.columns:
+        roles = ", ".join(f"{role}: {name}" for role, name in dataset.item_table.columns.items())
+        log.info(f"  {dataset.item_table.label}: {roles}")
     repeats = counts["rows"] - counts["interactions"]
     merged = f" ({repeats:,} repeats merged by {dataset.duplicates})" if repeats else ""
     log.info(f"  {counts['interactions']:,} interactions{merged}, {counts['users']:,} users, {counts['items']:,} items")
@@ -55,22 +62,30 @@ def show_results(recommender: Recommender, out: Path) -> None:
         recommender.users[np.unique(np.linspace(0, len(recommender.users) - 1, 3).astype(int))], k=3
     )
     console.print("\nSample recommendations")
-    for user, items in samples.groupby("user", sort=False)["item"]:
+    for user, items in (
+        samples.get("title", samples["item"]).fillna(samples["item"].astype(str)).groupby(samples.user, sort=False)
+    ):
         console.print(f"  {user}: {' | '.join(map(str, items))}")
     console.print(f"\nSaved to {out}")
 
 
 def _show_test(console: Console, metrics: dict[str, Any]) -> None:
     test, baseline = metrics["test"], metrics["baseline"]
-    table = Table("test", metrics["model"], "popular", box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(
+        "test", metrics["model"], "bias" if "rows" in test else "popular", box=box.SIMPLE_HEAD, show_edge=False
+    )
     for name in SHOWN:
         if name in test:
             table.add_row(name, f"{test[name]:.4f}", f"{baseline[name]:.4f}")
     console.print()
     console.print(table)
-    sample = (
-        f"; auc and percentile_rank (lower is better) on {test['auc_users']:,} of them" if "auc_users" in test else ""
-    )
-    console.print(f"Every item ranked for {test['users']:,} users{sample}.")
-    if test["cold_users"]:
-        console.print(f"Left out: {test['cold_users']:,} test users with no training rows.")
+    cold = f"{test['cold_users']:,} users and {test['cold_items']:,} items with no training rows"
+    if "rows" in test:
+        console.print(f"On {test['rows']:,} rows, which include {cold}.")
+    else:
+        sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
+        console.print(f"Every item ranked for {test['users']:,} users; {sampled}.")
+        console.print(f"The test rows have {cold}; those users are left out.")
+    headline = next(iter(test))
+    if (test[headline] - baseline[headline]) * (-1 if "rows" in test else 1) < 0:
+        console.print(f"{metrics['model']} does not beat the baseline on {headline}.")

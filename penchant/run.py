@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from penchant.datamodules.dataset import Dataset
+from penchant.datamodules import holdout
 from penchant.recipe import Recipe
 from penchant.report import describe_data, show_results
 from penchant.run_folder import RunFolder
@@ -15,8 +15,8 @@ def run(name: str, config: dict[str, Any]) -> dict[str, Any]:
     recipe = Recipe.from_config(name, config)
     folder = RunFolder(recipe, config)
     with thread_limit(recipe.run.threads):
-        dataset = Dataset(recipe.data, recipe.model.feedback)
-        split = dataset.split(recipe.run.seed)
+        dataset = recipe.dataset()
+        split = holdout.split(dataset, recipe.run.seed)
         describe_data(dataset, split)
         folder.begin(dataset.fingerprint())
         recommender = train(recipe, dataset, split, folder.watch)

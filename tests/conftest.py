@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 import torch
 
@@ -30,3 +31,21 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def ratings(service):
+    return service.events().drop(columns="plays")
+
+
+@pytest.fixture
+def five_films():
+    """Users 1 and 2 like romance, and users 3 and 4 action. Nobody has rated film 6."""
+    stars = {1: [5, 5, None, 0, 0], 2: [5, None, 4, 0, 0], 3: [0, None, 0, 5, 5], 4: [0, 0, None, 4, None]}
+    rows = [
+        (user, f"film{n}", each) for user, row in stars.items() for n, each in enumerate(row, 1) if each is not None
+    ]
+    traits = {"romance": [1, 0.9, 1, 0, 0.1, 0], "action": [0, 0.1, 0, 1, 0.9, 1]}
+    return pd.DataFrame(rows, columns=["user", "item", "rating"]), pd.DataFrame(
+        {"item": [f"film{n}" for n in range(1, 7)], **traits}
+    )

@@ -4,7 +4,6 @@ import numpy as np
 import scipy.sparse
 import torch
 
-from penchant.datamodules.dataset import Dataset
 from penchant.kernels import Sparse
 from penchant.recipe import Recipe
 
@@ -22,12 +21,12 @@ def plays(users=30, items=20, density=0.3, seed=0):
 
 def dataset(source, model="ials", **settings):
     recipe = Recipe.from_keywords(model, {"path": source, **settings})
-    return Dataset(recipe.data, recipe.model.feedback)
+    return recipe.dataset()
 
 
 def untrained(name, source, **settings):
     recipe = Recipe.from_keywords(name, {"path": source, **settings})
-    model = recipe.model(Dataset(recipe.data, recipe.model.feedback).everything(), recipe.settings)
+    model = recipe.model(recipe.dataset().everything(), recipe.settings)
     model.initialize()
     return model
 

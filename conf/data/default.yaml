@@ -1,7 +1,7 @@
 path: null        # the interactions; null is the generated demo data
 val_path: null    # validate on this file instead of a part of `path`
 test_path: null   # test on this file instead of a part of `path`
-format: table     # table, adjacency (user item item ...) or triples (user,preferred,other)
+format: table     # table, adjacency (user item item ...), triples (user,preferred,other) or kddcup
 
 columns:          # a name, or a position from 0, when the header does not make it plain
   user: null
@@ -12,6 +12,15 @@ header: null      # true or false, when the first row could be either
 encoding: utf-8
 decimal: null     # point or comma, when 1,234 could be either
 day_first: null   # true or false, when 01/02/2024 could be either
+
+items: null       # a table of titles, features and taxonomy parents
+item_columns:     # null goes by the header
+  id: null
+  title: null
+  features: null  # a list of columns of numbers or of categories such as Action|Comedy
+  parents: null   # a list of columns such as [album, artist, genres]
+  shared_ids: null  # true if a parent with an item's id is that item; false if each column has its own ids
+unlabeled: null   # pairs without values, for the `implicit` term
 
 duplicates: null  # sum, mean, last or max; null is sum for plays and clicks, last for ratings
 min_value: null   # rows below this are seen, but are not likes

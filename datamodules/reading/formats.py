@@ -1,6 +1,7 @@
 """One reader for each `data.format`, and one for scipy matrices."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +10,14 @@ import pyarrow.compute as pc
 import scipy.sparse
 
 from penchant.datamodules.ids import Ids
+from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
 from penchant.datamodules.reading.sources import existing_file, open_table
 from penchant.datamodules.reading.table import Table
 from penchant.datamodules.reading.text import open_text
 from penchant.datamodules.rows import Rows
-from penchant.datamodules.settings import DataSettings
+from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
 from penchant.kernels import in_parallel
 
@@ -29,14 +31,25 @@ class Reading:
     items: Ids
     rows: Rows
     columns: dict[str, str] = field(default_factory=dict)  # role → the name that it had
+    locate: Callable[[int], str] | None = None
 
 
-def read(source: Any, settings: DataSettings) -> Reading:
-    if scipy.sparse.issparse(source):
-        return _read_matrix(source)
-    return {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples}[settings.format](
-        source, settings
-    )
+def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
+    readers = {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples, "kddcup": _read_kddcup}
+    reading = _read_matrix(source) if scipy.sparse.issparse(source) else readers[settings.format](source, settings)
+    values = reading.rows.values
+    if feedback == "implicit":
+        return reading
+    if values is None:
+        remedy = "Set data.columns.value, or choose a model for implicit feedback, such as ials."
+        raise InputError(f"This model learns {feedback}, but {reading.label} has no column of values. {remedy}")
+    if feedback == "labels" and settings.min_value is not None:
+        return replace(reading, rows=replace(reading.rows, values=(values >= settings.min_value).astype(np.float32)))
+    if feedback == "labels" and (odd := (values != 0) & (values != 1)).any():
+        where = reading.locate(int(odd.argmax())) if reading.locate else reading.label
+        remedy = "Set data.min_value to the lowest value that means 1, or choose a rating model, such as mf."
+        raise InputError(f"{where}: the label {values[odd.argmax()]:g} is neither 0 nor 1. {remedy}")
+    return reading
 
 
 def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
@@ -55,7 +68,7 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
     pa.default_memory_pool().release_unused()
     names = {role: table.name(position) for role, position in roles.items()}
-    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names)
+    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names, table.locate)
 
 
 def _read_triples(source: Any, settings: DataSettings) -> Reading:
@@ -85,6 +98,11 @@ def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
     users, user_numbers = Ids.encode(pa.chunked_array([pc.list_element(lines, 0)]))
     items, item_numbers = Ids.encode(pa.chunked_array([listed.flatten()]))
     return Reading(str(path), users, items, Rows(user_numbers.repeat(pc.list_value_length(listed)), item_numbers))
+
+
+def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
+    path = existing_file(source)
+    return Reading(str(path), *kddcup.read_ratings(path, settings.encoding))
 
 
 def _read_matrix(source: Any) -> Reading:

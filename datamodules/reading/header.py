@@ -25,9 +25,11 @@ NAMES = {
     "preferred": ("preferred", "positive pos winner chosen item"),
     "other": ("other", "negative neg loser rejected"),
     "id": ("id", ""),
+    "item details": ("name parent", ""),
 }
+CATEGORIES = {"genre", "genres", "tag", "tags", "category", "categories"}
 _TIERS = {role: [set(tier.split()) for tier in tiers] for role, tiers in NAMES.items()}
-_KNOWN = {name for tiers in _TIERS.values() for tier in tiers for name in tier if len(name) > 1}
+_KNOWN = {name for tiers in _TIERS.values() for tier in tiers for name in tier if len(name) > 1} | CATEGORIES
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
 
 

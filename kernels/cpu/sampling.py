@@ -20,7 +20,7 @@ def sample_triples(
     Negatives are drawn among the items that the user has not seen, in proportion to `weights`, or
     uniformly given None. Every user must have such an item.
     """
-    offsets = Sparse.from_counts(likes.indptr[users + 1] - likes.indptr[users], users).indptr.numpy()
+    offsets = likes.offsets(users).numpy()
     triples = [np.empty(shape, np.int32) for shape in (offsets[-1], offsets[-1], (offsets[-1], candidates))]
     mass = np.ones(items, np.float32) if weights is None else weights.numpy()
     shared = None if weights is None else _alias_table(mass)

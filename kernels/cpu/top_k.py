@@ -7,6 +7,8 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
+from penchant.kernels.cpu.lookup import position_in
 from penchant.kernels.cpu.simd import LANES, Table, reaches, zeros
 from penchant.kernels.cpu.threads import in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
@@ -67,43 +69,6 @@ def _pack(source: ndarray, items: ndarray, panels: ndarray) -> None:
 
 
 @inline
-def _is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
-    return score < other_score or (score == other_score and item > other_item)
-
-
-@inline
-def _replace_worst(items: ndarray, scores: ndarray, size: int, item: int, score: float) -> None:
-    """Put an entry in place of the root of a heap that keeps its worst entry on top."""
-    slot = 0
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        if child + 1 < size and _is_worse(scores[child + 1], items[child + 1], scores[child], items[child]):
-            child += 1
-        if not _is_worse(scores[child], items[child], score, item):
-            break
-        items[slot], scores[slot], slot = items[child], scores[child], child
-    items[slot], scores[slot] = item, score
-
-
-@inline
-def _sort_heap(items: ndarray, scores: ndarray) -> None:
-    for size in range(len(items) - 1, 0, -1):
-        item, score = items[size], scores[size]
-        items[size], scores[size] = items[0], scores[0]
-        _replace_worst(items, scores, size, item, score)
-
-
-@inline
-def _contains(sorted_items: ndarray, item: int) -> bool:
-    low, size = 0, len(sorted_items)
-    while size > 1:
-        half = size // 2
-        low += half * (sorted_items[low + half] <= item)
-        size -= half
-    return size > 0 and sorted_items[low] == item
-
-
-@inline
 def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scores: Table) -> None:
     """Six queries against sixteen items. A short tile repeats its last query."""
     last, factors = len(tile) - 1, queries.shape[1]
@@ -159,9 +124,9 @@ def _search(
                     history = seen[seen_indptr[row] : seen_indptr[row + 1]] if row >= 0 else seen[:0]
                     for lane, item in enumerate(items[panel * LANES : (panel + 1) * LANES]):
                         score = scores[slot, lane]
-                        if not _is_worse(best_scores[query, 0], best_items[query, 0], score, item):
+                        if not is_worse(best_scores[query, 0], best_items[query, 0], score, item):
                             continue
-                        if (allowed is None or allowed[item]) and not _contains(history, item):
-                            _replace_worst(best_items[query], best_scores[query], k, item, score)
+                        if (allowed is None or allowed[item]) and position_in(history, item) < 0:
+                            replace_worst(best_items[query], best_scores[query], k, item, score)
     for query in range(first_query, last_query + 1):
-        _sort_heap(best_items[query], best_scores[query])
+        sort_heap(best_items[query], best_scores[query])

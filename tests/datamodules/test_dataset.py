@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from penchant.datamodules import holdout
 from tests.support import dataset, pairs
 
 
@@ -22,7 +23,7 @@ def test_repeats_merge_and_keep_their_latest_time(rule, value):
 @pytest.mark.parametrize("method", ["random", "last", "time"])
 def test_parts_share_no_pair_and_lose_none(method, seed):
     data = dataset(events(seed), split=method)
-    split = data.split(seed)
+    split = holdout.split(data, seed)
     train, val, test = map(pairs, (split.train, split.val.rows, split.test.rows))
     assert len(train) + len(val) + len(test) == len(train | val | test) == data.counts["interactions"]
     assert pairs(split.test.known) == train | val
@@ -46,14 +47,14 @@ def test_parts_share_no_pair_and_lose_none(method, seed):
 def test_a_later_play_is_not_merged_into_training():
     frame = events(0)
     frame["time"] = np.arange(len(frame))
-    split = dataset(frame, split="time").split(0)
+    split = holdout.split(dataset(frame, split="time"), 0)
     assert split.train.values.sum() == 0.8 * len(frame)
     assert split.val.repeats > 0
 
 
 def test_given_triples_split_by_user_and_preferred_item_and_keep_their_repeats():
     frame = events(0)[["user", "item"]].assign(other=99)
-    split = dataset(frame, format="triples").split(0)
+    split = holdout.split(dataset(frame, format="triples"), 0)
     parts = [part.triples for part in (split.train, split.val.rows, split.test.rows)]
     keys = [set(map(tuple, part[:2].T.tolist())) for part in parts]
     assert sum(part.shape[1] for part in parts) == len(frame)

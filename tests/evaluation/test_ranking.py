@@ -16,7 +16,7 @@ class Lookup(Model):
 
 
 def scorer(scores):
-    model = Lookup(dataset(plays(*scores.shape)).everything(), Model.Settings())
+    model = Lookup(dataset(plays(*scores.shape, density=1)).everything(), Model.Settings())
     model.table = scores
     return Ranker(model)
 
@@ -58,6 +58,6 @@ def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
         "mrr@10": 0.5,
         "auc": 0.25,
         "percentile_rank": (1 / 3 + 3) / 4,
-        "cold_users": 1,
+        "users": 1,
     }
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)

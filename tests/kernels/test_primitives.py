@@ -1,3 +1,6 @@
+from collections import Counter
+from itertools import permutations
+
 import numpy as np
 import torch
 
@@ -16,7 +19,7 @@ def test_group_by_is_a_stable_sort():
 def test_sparse_lookups_match_the_dense_matrix():
     mask = torch.rand(12, 30) < torch.linspace(0, 1, 12)[:, None]
     entries = torch.where(mask, mask.ravel().cumsum(0).view_as(mask) - 1, -1)
-    assert torch.equal(sparse(mask).find(torch.arange(12)[:, None], torch.arange(30)[None, :]), entries)
+    assert torch.equal(kernels.find(sparse(mask), torch.arange(12), torch.arange(30).expand(12, 30)), entries)
     rows = torch.tensor([7, 0, 7, 11])
     taken, where = sparse(mask).take(rows)
     torch.testing.assert_close(taken, sparse(mask[rows]))
@@ -35,3 +38,15 @@ def test_offsets_are_64_bit():
     triple = (torch.tensor(ids).int() for ids in ([rows - 1], [0], [[1]]))
     kernels.pairwise_sgd(users, items, *triple, 1.0, (0, 0, 0), seed=0)
     assert users[-1, :2].tolist() == [0.5, -0.5]
+
+
+def test_rows_are_shuffled_evenly_and_stay_whole():
+    matrix = sparse([[1, 0, 1, 1], [0] * 4, [0, 1, 0, 0]])
+    orders = Counter()
+    for seed in range(600):
+        rows, columns, entries = kernels.shuffle_rows(matrix, torch.tensor([2, 1, 0]).int(), seed)
+        assert rows.tolist() == [2, 0, 0, 0]
+        assert torch.equal(columns, matrix.indices[entries])
+        orders[tuple(entries.tolist())] += 1
+    assert orders.keys() == {(3, *order) for order in permutations(range(3))}
+    assert min(orders.values()) > 70

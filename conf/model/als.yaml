@@ -1,0 +1,8 @@
+_target_: penchant.models.ALS
+factors: 32
+biases: true
+regularization: null       # λ for factors, on standardised ratings; null is 14, and less below 20,000 ratings
+bias_regularization: null  # null is 4, and less likewise
+solver: cg                 # cg or exact
+cg_steps: 3
+optimizer: fused           # or a torch optimiser, such as adam

@@ -1,0 +1,5 @@
+defaults:
+  - mf
+  - _self_
+
+factors: 0

@@ -1,0 +1,5 @@
+defaults:
+  - mf
+  - _self_
+
+terms: [implicit]

@@ -1,0 +1,60 @@
+"""A dataset as training, validation and test parts that share no pair."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from penchant.datamodules.dataset import Dataset
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.rows import Rows
+from penchant.datamodules.splits import TEST, TRAIN, VAL, assign_parts
+
+MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows to measure a model on. Their ids may run past the model's."""
+
+    rows: Interactions
+    known: Interactions  # what came before them, and is left out of recommendations
+    repeats: int  # pairs dropped because `known` has them
+
+
+@dataclass(frozen=True)
+class Split:
+    method: str
+    train: Interactions
+    val: HeldOut
+    test: HeldOut | None  # `data.test_path` is never here: it tests the refitted model
+
+
+def split(dataset: Dataset, seed: int) -> Split | None:
+    """None when there is nothing to validate on."""
+    settings, rows = dataset.settings, dataset.rows
+    wanted = [part for part, path in ((VAL, settings.val_path), (TEST, settings.test_path)) if path is None]
+    method = dataset.split_method if wanted else "none"
+    if method == "none" and dataset.val_rows is None:
+        return None
+    shares = dict.fromkeys(wanted, settings.holdout)
+    parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed)
+    train = dataset.merge(rows[parts == TRAIN])
+    val = _hold_out(dataset, rows[parts == VAL] if dataset.val_rows is None else dataset.val_rows, train)
+    usable = len(val.rows.likes.indices if dataset.feedback == "implicit" else val.rows)
+    if dataset.val_rows is None and usable < MIN_HELD_OUT:
+        return None
+    if not np.any(parts == TEST):
+        return Split(method, train, val, None)
+    earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
+    return Split(method, train, val, _hold_out(dataset, rows[parts == TEST], earlier))
+
+
+def test_file(dataset: Dataset, known: Interactions) -> HeldOut:
+    assert dataset.test is not None
+    rows, users, items = dataset.test
+    return _hold_out(dataset, rows, known, (len(users), len(items)))
+
+
+def _hold_out(dataset: Dataset, rows: Rows, known: Interactions, shape: tuple[int, int] | None = None) -> HeldOut:
+    repeated = known.has(rows.users, rows.items)
+    return HeldOut(dataset.merge(rows[~repeated], shape), known, int(rows.opens_pair()[repeated].sum()))

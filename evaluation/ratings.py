@@ -1,0 +1,40 @@
+"""The error of predicted ratings and labels."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy
+from torchmetrics.functional import mean_absolute_error, mean_squared_error
+from torchmetrics.functional.classification import binary_auroc
+
+from penchant.evaluation.exam import Scorer, sample
+
+VALIDATION_ROWS = 200_000
+EXAMPLES_PER_ROW = 10  # a prediction in torch takes about as long as this many steps of a kernel
+
+
+class RatingExam:
+    """Every row counts. One whose user or item the model does not know gets the scorer's fallback."""
+
+    higher_is_better = False
+
+    def __init__(
+        self, users: Tensor, items: Tensor, times: Tensor | None, values: Tensor, labels: bool, final: bool
+    ) -> None:
+        rows = sample(torch.arange(len(users), device=users.device), None if final else VALIDATION_ROWS)
+        self.pairs, self.values = (users[rows], items[rows], None if times is None else times[rows]), values[rows]
+        self.labels, self.final = labels, final
+        self.monitor = "log_loss" if labels else "rmse"
+        self.cost = float(EXAMPLES_PER_ROW * len(rows))
+
+    def measure(self, scorer: Scorer) -> dict[str, float]:
+        predicted, actual = scorer.predict(*self.pairs).double(), self.values.double()
+        if not self.labels:
+            results = {
+                "rmse": mean_squared_error(predicted, actual, squared=False),
+                "mae": mean_absolute_error(predicted, actual),
+            }
+        else:
+            results = {"log_loss": binary_cross_entropy(predicted.clamp(1e-7, 1 - 1e-7), actual)}
+            if 0 < actual.mean() < 1:
+                results["auc"] = binary_auroc(predicted, actual.long())
+        return {name: float(value) for name, value in results.items()} | ({"rows": len(actual)} if self.final else {})

@@ -1,0 +1,98 @@
+"""Alternating least squares on the recorded ratings."""
+
+from collections.abc import Iterator
+from typing import Any, Literal
+
+import torch
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from penchant import kernels
+from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.kernels import Sparse
+from penchant.models.base import Factors
+from penchant.models.rating import RatingModel
+
+
+class ALS(RatingModel, name="als"):
+    """With ratings r standardised, minimise
+
+        Σ_recorded (r_ui − a_u − b_i − p_u·q_i)² + λ (Σ‖p_u‖² + Σ‖q_i‖²) + λ_bias (Σ a_u² + Σ b_i²)
+
+    by solving for the items and the users in turn. With `biases` off, r is scaled but not centred.
+    """
+
+    class Settings(RatingModel.Settings):
+        factors: Factors
+        regularization: PositiveFloat | None
+        bias_regularization: PositiveFloat | None
+        biases: bool
+        solver: Literal["cg", "exact"]
+        cg_steps: PositiveInt
+
+    usual_epochs, max_epochs, patience = 12, 100, 3
+
+    @property
+    def learns_items(self) -> bool:
+        return self.item_factors.requires_grad
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().suited_settings()
+        yield "regularization", 14 * min(1, len(self.data) / 20_000) ** 0.5  # 14 would flatten a tiny table to 0
+        yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
+
+    def initialize(self) -> None:
+        super().initialize()
+        self.scale.fit(self.data.values, centred=self.settings.biases)
+
+    def datamodule(self) -> PairsDataModule:
+        return PairsDataModule(self.data, self.batch_size)
+
+    def penalty(self, factors: Tensor, biases: Tensor) -> Tensor:
+        return (
+            self.settings.regularization * factors.square().sum()
+            + self.settings.bias_regularization * biases.square().sum()
+        )
+
+    def loss(self, batch: Pairs) -> Tensor:
+        users, items, ratings = batch.observed()
+        errors = (self.scale.targets(ratings) - self.logits(users, items)).square().sum()
+        item_penalty = (
+            self.learns_items * len(ratings) / len(self.data) * self.penalty(self.item_factors, self.item_biases)
+        )
+        return errors + self.penalty(self.user_factors[batch.users], self.user_biases[batch.users]) + item_penalty
+
+    def setup(self, stage: str) -> None:
+        self.by_item = self.data.by_item() if self.learns_items else None
+        self.user_biases.requires_grad_(self.settings.biases)
+        self.item_biases.requires_grad_(self.settings.biases and self.learns_items)
+
+    def teardown(self, stage: str) -> None:
+        del self.by_item
+
+    def fused_step(self, batch: Pairs) -> float:
+        users, items = (self.user_factors, self.user_biases), (self.item_factors, self.item_biases)
+        if self.by_item:
+            self.solve(*items, *users, *self.by_item)
+        user_part = self.solve(*users, *items, self.data.seen, self.data.values)
+        return user_part + float(self.learns_items * self.penalty(*items))
+
+    def solve(
+        self, factors: Tensor, biases: Tensor, fixed: Tensor, fixed_biases: Tensor, pattern: Sparse, ratings: Tensor
+    ) -> float:
+        """Half an epoch. A bias is one more factor, whose partner is always 1."""
+        settings = self.settings
+        rows = torch.column_stack([factors, biases])
+        partners = torch.column_stack([fixed, torch.full_like(fixed_biases, settings.biases)])
+        targets = self.scale.targets(ratings).sub_(fixed_biases.index_select(0, pattern.indices))
+        diagonal = rows.new_tensor([settings.regularization] * factors.shape[1] + [settings.bias_regularization])
+        steps = settings.cg_steps if settings.solver == "cg" else None
+        objective = kernels.least_squares(
+            rows, partners, pattern, torch.ones_like(targets), targets, diagonal, rows.new_zeros(len(rows)), steps
+        )
+        factors.copy_(rows[:, :-1])
+        biases.copy_(rows[:, -1])
+        return objective + float(targets.square().sum())
+
+    def remedy(self) -> str:
+        return "Raise model.regularization." if self.fused else super().remedy()

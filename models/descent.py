@@ -1,0 +1,99 @@
+"""Rating models that learn by SGD, one rating at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+
+from penchant import kernels
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.ratings import Ratings, RatingsDataModule
+from penchant.kernels.features import Descent, Features, Loss, Weights
+from penchant.models.rating import RatingModel
+
+# (learning rate, factor λ, bias λ). A sigmoid flattens the gradient, so it takes longer steps and less λ.
+SUITED = {Loss.SQUARED: (0.01, 0.1, 0.02), Loss.SQUARED_SIGMOID: (0.25, 0.004, 0.0005), Loss.LOG: (0.04, 0.04, 0.01)}
+MIN_STEPS = 5000  # a tiny table needs more epochs to be learnt at all
+
+
+class FeatureDescent(RatingModel):
+    """Each rating costs `data_loss`, plus λ/2 ‖row‖² for each row that it touches."""
+
+    class Settings(RatingModel.Settings):
+        regularization: NonNegativeFloat | None
+        bias_regularization: NonNegativeFloat | None
+        item_biases: bool
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.scale.sigmoid = self.data_loss != Loss.SQUARED
+        self.item_biases.requires_grad_(self.settings.item_biases)
+        self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
+
+    @property
+    def data_loss(self) -> Loss:
+        return Loss.SQUARED
+
+    @property
+    def default_epochs(self) -> int:
+        return max(self.usual_epochs, min(MIN_STEPS // len(self.data), self.max_epochs))
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        rate, factor_strength, bias_strength = SUITED[self.data_loss]
+        if self.fused:
+            yield "learning_rate", rate
+        yield from super().suited_settings()
+        yield "regularization", factor_strength
+        yield "bias_regularization", bias_strength
+
+    def initialize(self) -> None:
+        super().initialize()
+        self.scale.fit(self.data.values, (0, 1) if self.data_loss == Loss.LOG else None)
+
+    def datamodule(self) -> RatingsDataModule:
+        return RatingsDataModule(self.data, self.batch_size)
+
+    def cost(self, z: Tensor, ratings: Tensor) -> Tensor:
+        targets = self.scale.targets(ratings)
+        if self.data_loss == Loss.LOG:
+            return binary_cross_entropy_with_logits(z, targets, reduction="sum")
+        return (targets - (z.sigmoid() if self.scale.sigmoid else z)).square().sum() / 2
+
+    def penalty(self, batch: Ratings) -> Tensor:
+        factors = self.user_factors[batch.users].square().sum() + self.item_factors[batch.items].square().sum()
+        biases = self.user_biases[batch.users].square().sum() + self.item_biases[batch.items].square().sum()
+        return (self.settings.regularization * factors + self.settings.bias_regularization * biases) / 2
+
+    def loss(self, batch: Ratings) -> Tensor:
+        return self.cost(self.logits(batch.users, batch.items, batch.times), batch.values) + self.penalty(batch)
+
+    def setup(self, stage: str) -> None:
+        self.targets, self.features = kernels.in_pieces(self.scale.targets, self.data.values), Features()
+
+    def teardown(self, stage: str) -> None:
+        del self.targets, self.features
+
+    def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
+        """The tables that `features` refer to, and their λ."""
+        return (self.user_biases[:0], self.user_factors[:0], self.user_factors[:0]), 0.0
+
+    def fused_step(self, batch: Ratings) -> float:
+        settings, (tables, feature_strength) = self.settings, self.feature_weights()
+        weights = Weights(self.user_factors, self.item_factors, self.user_biases, self.item_biases, *tables)
+        descent = Descent(
+            self.data_loss,
+            float(self.scale.offset),
+            settings.learning_rate,
+            settings.regularization,
+            settings.bias_regularization,
+            feature_strength,
+            self.item_factors.requires_grad,
+            settings.item_biases,
+            torch.are_deterministic_algorithms_enabled(),
+        )
+        return kernels.feature_sgd(
+            weights, self.features, batch.users, batch.items, batch.entries, self.targets, descent, batch.seed
+        )

@@ -1,0 +1,222 @@
+"""The parameters behind a set of terms, and the terms' features in the form that the kernel takes."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag
+
+from penchant import kernels
+from penchant.datamodules.interactions import Interactions
+from penchant.kernels import Sparse
+from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
+from penchant.models.terms import Feature, Query, SetTerm, Term
+from penchant.models.terms.base import KEY_BITS, About
+
+ROWS_AT_ONCE = 2**18
+SCALAR_KINDS = {"bias": BIAS, "weight": WEIGHT}
+
+
+class FeatureSpace(nn.Module):
+    """A parameter exists only for the keys that occur in training. Any other key adds nothing to a score."""
+
+    scalar_keys: Tensor  # sorted: the feature's number, then its key
+    factor_keys: Tensor
+
+    def __init__(self, terms: dict[str, Term], data: Interactions, factors: int) -> None:
+        super().__init__()
+        self.terms, self.data = nn.ModuleDict(terms), data
+        self.listed = list(terms.values())
+        self.set_terms = [term for term in self.listed if isinstance(term, SetTerm)]
+        self.groups = {"user": USER_SIDE, "item": ITEM_SIDE}
+        pairs = [pair for term in self.listed for pair in term.products]
+        for group in (group for pair in pairs for group in pair):
+            self.groups.setdefault(group, len(self.groups))
+        self.products = tuple((self.groups[left], self.groups[right]) for left, right in pairs)
+        self.register_buffer("scalar_keys", torch.empty(0, dtype=torch.int64))
+        self.register_buffer("factor_keys", torch.empty(0, dtype=torch.int64))
+        self.scalars, self.factors = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0, factors))
+        self.set_factors = nn.Parameter(kernels.new_table(len(self.set_terms) * data.item_count, factors))
+
+    def initialize(self, norm: float) -> None:
+        for term in self.listed:
+            term.initialize()
+        scalar_keys, factor_keys, unpartnered = [self.scalar_keys], [self.factor_keys], [self.factor_keys]
+        for query in self._training_queries():
+            for feature in self._numbered(query):
+                keys = feature.keys.unique()
+                (scalar_keys if feature.role in SCALAR_KINDS else factor_keys).append(keys)
+                if self.groups.get(feature.role, 0) > ITEM_SIDE:
+                    unpartnered.append(keys)
+        self.scalar_keys, self.factor_keys = torch.cat(scalar_keys).unique(), torch.cat(factor_keys).unique()
+        width = self.factors.shape[1]
+        self.scalars.data, self.factors.data = (
+            torch.zeros(len(self.scalar_keys)),
+            kernels.new_table(len(self.factor_keys), width),
+        )
+        rows = torch.searchsorted(self.factor_keys, torch.cat(unpartnered).unique())  # a product of zeros never moves
+        self.factors.data[rows] = torch.randn(len(rows), width) * norm / width**0.5
+
+    def _training_queries(self) -> Iterator[Query]:
+        data = self.data
+        users = data.seen.rows if self.listed else data.seen.indices[:0]
+        for start in range(0, len(users), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            yield Query.at(users[part], data.seen.indices[part], None if data.times is None else data.times[part])
+
+    def _numbered(self, query: Query, about: About | None = None) -> Iterator[Feature]:
+        """Features with keys that are unique across terms."""
+        for position, term in enumerate(self.listed):
+            if about == "pair" and not term.has_pair_features:
+                continue
+            for number, feature in enumerate(term.features(query)):
+                if about in (None, feature.about):
+                    yield feature._replace(keys=feature.keys | ((position << 3 | number) << KEY_BITS))
+
+    @property
+    def has_pair_features(self) -> bool:
+        return any(term.has_pair_features for term in self.listed)
+
+    @cached_property
+    def _members(self) -> Sparse:
+        shifted = [
+            Sparse(term.sets.indptr, term.sets.indices + n * self.data.item_count)
+            for n, term in enumerate(self.set_terms)
+        ]
+        return Sparse.stack(shifted)
+
+    def runs(self) -> Tensor | None:
+        """Each training rating's set in the finest family, if that is finer than the user."""
+        terms = [term for term in self.set_terms if term.splits_users]
+        return torch.cat([terms[0].choose(query)[0] for query in self._training_queries()]).int() if terms else None
+
+    def encode(self, query: Query, about: About | None = None) -> Features:
+        features = list(self._numbered(query, about))
+        scalar = [(feature, SCALAR_KINDS[feature.role]) for feature in features if feature.role in SCALAR_KINDS]
+        latent = [(feature, self.groups[feature.role]) for feature in features if feature.role not in SCALAR_KINDS]
+        sets = self._sets(query) if self.set_terms and about in (None, "user") else None
+        count = len(query.users)
+        return Features(
+            _entries(scalar, self.scalar_keys, count), _entries(latent, self.factor_keys, count), self.products, sets
+        )
+
+    def _sets(self, query: Query) -> Sets:
+        chosen, skipped, first_set = [], [], 0
+        for n, term in enumerate(self.set_terms):
+            sets, items = term.choose(query)
+            chosen.append(torch.where(sets >= 0, sets + first_set, -1))
+            skipped.append(torch.where(items >= 0, items + n * self.data.item_count, -1))
+            first_set += len(term.sets.indptr) - 1
+        return Sets(self._members, torch.stack(chosen, 1).int(), torch.stack(skipped, 1).int())
+
+    def training_features(self) -> Features:
+        parts = [self.encode(query) for query in self._training_queries()]
+        if len(parts) < 2:
+            return parts[0] if parts else Features()
+        scalar, latent = (_stacked([part[field] for part in parts]) for field in (0, 1))  # type: ignore[misc]
+        all_sets = [part.sets for part in parts if part.sets]
+        sets = (
+            Sets(
+                self._members,
+                torch.cat([each.chosen for each in all_sets]),
+                torch.cat([each.skipped for each in all_sets]),
+            )
+            if all_sets
+            else None
+        )
+        return Features(scalar, latent, self.products, sets)
+
+    def scalar_sum(self, entries: Entries | None, count: int) -> Tensor:
+        if entries is None:
+            return self.scalars.new_zeros(count)
+        return entries.rows.sum_rows(self.scalars[entries.rows.indices] * entries.values)
+
+    def evaluate(self, features: Features, user_side: Tensor, item_side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """All of z that the terms add outside the main product, and the two sides of that product."""
+        total = self.scalar_sum(features.scalar, len(user_side))
+        if features.sets:
+            sums, sizes = _set_sums(features.sets, self.set_factors)
+            user_side = user_side + (sums * sizes.clamp(min=1).rsqrt()[..., None]).sum(1)
+        if features.latent:
+            rows, values, groups = features.latent
+            vectors = [
+                _weighted_sums(self.factors, rows.where(groups == group), values[groups == group])
+                for group in range(features.groups)
+            ]
+            user_side, item_side = user_side + vectors[USER_SIDE], item_side + vectors[ITEM_SIDE]
+            total = total + sum((vectors[left] * vectors[right]).sum(1) for left, right in features.products)
+        return total, user_side, item_side
+
+    def squares(self, features: Features) -> tuple[Tensor, Tensor, Tensor]:
+        """Σ ‖row‖² over the factors, the biases, and the y and w that the examples touch."""
+        factors = biases = weights = self.scalars.new_zeros(())
+        if features.latent:
+            factors = self.factors[features.latent.rows.indices].square().sum()
+        if features.scalar:
+            squares, kinds = self.scalars[features.scalar.rows.indices].square(), features.scalar.kinds
+            biases, weights = squares[kinds == BIAS].sum(), squares[kinds == WEIGHT].sum()
+        if features.sets:
+            weights = weights + _set_sums(features.sets, self.set_factors.square().sum(1, keepdim=True))[0].sum()
+        return factors, biases, weights
+
+    def side(self, about: About, own_factors: Tensor, time: float | None) -> tuple[Tensor, Tensor]:
+        """For every user or every item, what the features about it alone add to z, and its side of the product."""
+        totals, sides = [], []
+        for ids in torch.arange(len(own_factors), dtype=torch.int32, device=own_factors.device).split(
+            ROWS_AT_ONCE // 8
+        ):
+            times = None if time is None else torch.full_like(ids, 0, dtype=torch.float64) + time
+            query = (
+                Query.at(ids, torch.zeros_like(ids), times)
+                if about == "user"
+                else Query.at(torch.zeros_like(ids), ids, times)
+            )
+            features = self.encode(query, about)
+            if features.sets:  # a set loses a member only for an item that the user has seen
+                features = features._replace(
+                    sets=features.sets._replace(skipped=torch.full_like(features.sets.skipped, -1))
+                )
+            total, user_side, item_side = self.evaluate(features, own_factors[ids], own_factors[ids])
+            totals.append(total)
+            sides.append(user_side if about == "user" else item_side)
+        return torch.cat(totals), torch.cat(sides)
+
+
+def _entries(features: list[tuple[Feature, int]], keys: Tensor, count: int) -> Entries | None:
+    if not features or not len(keys):
+        return None
+    parts = []
+    for feature, kind in features:
+        rows = torch.searchsorted(keys, feature.keys, out_int32=True).clamp_(max=len(keys) - 1)
+        known = (keys.index_select(0, rows) == feature.keys) & (feature.values != 0)
+        part = feature.examples, rows, feature.values, torch.full_like(rows, kind, dtype=torch.uint8)
+        parts.append(part if known.all() else [column[known] for column in part])
+    examples, *columns = map(torch.cat, zip(*parts, strict=True))
+    indptr, (rows, values, kinds) = kernels.group_by(examples, count, *columns)
+    return Entries(Sparse(indptr, rows), values, kinds)
+
+
+def _stacked(parts: list[Entries]) -> Entries | None:
+    if parts[0] is None:
+        return None
+    rows, values, kinds = zip(*parts, strict=True)
+    return Entries(Sparse.stack(rows), torch.cat(values), torch.cat(kinds))
+
+
+def _weighted_sums(table: Tensor, rows: Sparse, values: Tensor | None) -> Tensor:
+    return embedding_bag(
+        rows.indices, table, rows.indptr.int(), mode="sum", per_sample_weights=values, include_last_offset=True
+    )
+
+
+def _set_sums(sets: Sets, table: Tensor) -> tuple[Tensor, Tensor]:
+    """Σ table[member] and the count of members, for each example and family. Each distinct set is summed once."""
+    distinct, which = sets.chosen.clamp(min=0).unique(return_inverse=True)
+    members, _ = sets.members.take(distinct)
+    skips = sets.skipped >= 0
+    sums = _weighted_sums(table, members, None)[which]
+    if skips.any():
+        sums = sums - table[sets.skipped] * skips[..., None]
+    sizes = (members.counts[which] - skips.long()) * (sets.chosen >= 0)
+    return sums * (sizes > 0)[..., None], sizes.float()

@@ -1,0 +1,95 @@
+"""The part that all rating and label models share: biases, factors, and the scale of the ratings."""
+
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.settings import Feedback
+from penchant.errors import InputError
+from penchant.models.base import Vectors
+from penchant.models.factors import FactorModel
+
+
+class Scale(nn.Module):
+    """Models learn on one scale, so that settings hold for any range of ratings.
+
+    With a sigmoid, r̂ = low + (high − low)·σ(z). Without, r̂ = mean + deviation·z, clipped to the range.
+    """
+
+    low: Tensor
+    high: Tensor
+    origin: Tensor
+    unit: Tensor
+    offset: Tensor  # the z of the mean rating
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.sigmoid = False
+        for name in ("low", "high", "origin", "unit", "offset"):
+            self.register_buffer(name, torch.tensor(0.0))
+
+    def fit(self, ratings: Tensor, limits: tuple[float, float] | None = None, centred: bool = True) -> None:
+        self.low, self.high = ratings.aminmax() if limits is None else map(ratings.new_tensor, limits)
+        mean, deviation = ratings.mean(), ratings.std(correction=0)
+        origin, unit = (self.low, self.high - self.low) if self.sigmoid else (mean * centred, deviation)
+        self.origin, self.unit = origin.clone(), unit.where(unit > 0, 1)
+        self.offset = self.targets(mean).logit(1e-3) if self.sigmoid else torch.zeros_like(mean)
+
+    def targets(self, ratings: Tensor) -> Tensor:
+        return (ratings - self.origin) / self.unit
+
+    def ratings(self, z: Tensor) -> Tensor:
+        return (self.origin + self.unit * (z.sigmoid() if self.sigmoid else z)).clamp(self.low, self.high)
+
+
+class RatingModel(FactorModel):
+    """z = offset + a_u + b_i + p_u·q_i, which `scale` turns into a rating."""
+
+    class Settings(FactorModel.Settings):
+        factors: Annotated[int, Field(ge=0, le=2048)]
+
+    feedback: ClassVar[Feedback] = "ratings"
+    max_epochs, patience = 500, 10
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        features = data.facts.features
+        if self.has_given_features(data, settings):
+            if features is None:
+                raise InputError(
+                    f"{self.name} needs item features. Set data.items to a table with numeric or category columns, "
+                    "and data.item_columns.features if their names do not make it plain."
+                )
+            settings = settings.model_copy(update={"factors": features.shape[1]})
+        super().__init__(data, settings)
+        if features is not None and self.has_given_features(data, settings):
+            self.item_factors.requires_grad_(False).copy_(features)
+        self.user_biases = nn.Parameter(torch.zeros(data.user_count))
+        self.item_biases = nn.Parameter(torch.zeros(data.item_count))
+        self.scale = Scale()
+
+    @staticmethod
+    def has_given_features(data: Interactions, settings: Any) -> bool:
+        """Whether the item factors are the features of `data.items`, and so are not learnt."""
+        return False
+
+    def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+        """z for each pair."""
+        return self.scale.offset + self.user_biases[users] + self.item_biases[items] + super().score(users, items)
+
+    def link(self, products: Tensor) -> Tensor:
+        return self.scale.ratings(products)
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.score_at(users, items, None)
+
+    def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        return self.link(self.logits(users, items, times))
+
+    def vectors(self, time: float | None = None) -> Vectors:
+        users = torch.column_stack([self.user_factors, torch.ones_like(self.user_biases)])
+        return Vectors(
+            users, torch.column_stack([self.item_factors, self.item_biases]), self.scale.offset + self.user_biases
+        )

@@ -1,0 +1,122 @@
+"""The SVDFeature family (Zheng, Chen, Liu, Yang, Yu 2012): `bias`, `mf`, `neighbors`, `svdpp` and `svdfeature`."""
+
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal
+
+import torch
+from pydantic import Field, NonNegativeFloat, PositiveFloat
+from torch import Tensor
+
+from penchant.datamodules.dataset import Needs
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.ratings import Ratings, RatingsDataModule
+from penchant.errors import InputError, suggest
+from penchant.kernels.features import Loss
+from penchant.models.base import Vectors
+from penchant.models.descent import FeatureDescent
+from penchant.models.feature_space import FeatureSpace
+from penchant.models.terms import Query, Term
+
+Bins = Annotated[int, Field(ge=1, le=100_000)]
+
+
+class SVDFeature(FeatureDescent, name="svdfeature"):
+    """r̂ = low + (high − low)·σ(z), or z itself with `link=identity`, where
+
+        z = μ + a_u + b_i + (p_u + user terms)·(q_i + item terms) + scalar terms
+
+    The terms are in `penchant.models.terms`. Each rating costs half its squared error, and λ/2 ‖row‖² for
+    each row that it touches, with one λ for factors, one for biases and one for the terms' y and w.
+    """
+
+    class Settings(FeatureDescent.Settings):
+        terms: list[str] | None
+        link: Literal["sigmoid", "identity"]
+        term_regularization: NonNegativeFloat | None
+        neighbors: Annotated[int, Field(ge=1, le=1000)]
+        similarity: Literal["pearson", "cosine"]
+        shrinkage: NonNegativeFloat
+        neighbor_half_life: PositiveFloat | None
+        local_window: Annotated[float, Field(ge=1)]
+        date_bins: Bins
+        date_knots: Annotated[int, Field(ge=0, le=1000)]
+        day_bins: Bins
+        session_gap: PositiveFloat
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        for name in self.settings.terms:
+            if name not in Term.registry:
+                raise InputError(f"model.terms: there is no term named {name}. {suggest(name, Term.registry)}")
+            if missing := Term.registry[name].missing(data):
+                raise InputError(f"The {name} term needs {missing}. Supply that, or leave the term out of model.terms.")
+        terms = {name: Term.registry[name](data, self.settings) for name in self.settings.terms}
+        self.space = FeatureSpace(terms, data, self.user_factors.shape[1])
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return Needs(cls.feedback, taxonomy=settings.terms is None or "taxonomy" in settings.terms)
+
+    @property
+    def data_loss(self) -> Loss:
+        return Loss.SQUARED_SIGMOID if self.settings.link == "sigmoid" else Loss.SQUARED
+
+    @property
+    def example_cost(self) -> float:
+        return super().example_cost * (1 + len(self.settings.terms)) / 2
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().suited_settings()
+        yield "terms", [name for name, kind in Term.registry.items() if not kind.missing(self.data)]
+        yield "term_regularization", self.settings.regularization / 4
+
+    def initialize(self) -> None:
+        super().initialize()
+        self.space.initialize(self.initial_norm if self.settings.factors else 0)
+
+    def datamodule(self) -> RatingsDataModule:
+        return RatingsDataModule(self.data, self.batch_size, self.space.runs() if self.fused else None)
+
+    def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+        features = self.space.encode(Query.at(users, items, times))
+        terms, user_side, item_side = self.space.evaluate(features, self.user_factors[users], self.item_factors[items])
+        return (
+            self.scale.offset
+            + self.user_biases[users]
+            + self.item_biases[items]
+            + terms
+            + (user_side * item_side).sum(1)
+        )
+
+    def penalty(self, batch: Ratings) -> Tensor:
+        settings = self.settings
+        factors, biases, weights = self.space.squares(
+            self.space.encode(Query.at(batch.users, batch.items, batch.times))
+        )
+        strengths = (
+            settings.regularization * factors
+            + settings.bias_regularization * biases
+            + settings.term_regularization * weights
+        )
+        return super().penalty(batch) + strengths / 2
+
+    def setup(self, stage: str) -> None:
+        super().setup(stage)
+        if self.fused:
+            self.features = self.space.training_features()
+
+    def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
+        return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization
+
+    def vectors(self, time: float | None = None) -> Vectors:
+        user_terms, users = self.space.side("user", self.user_factors, time)
+        item_terms, items = self.space.side("item", self.item_factors, time)
+        return Vectors(
+            torch.column_stack([users, torch.ones_like(user_terms)]),
+            torch.column_stack([items, self.item_biases + item_terms]),
+            self.scale.offset + self.user_biases + user_terms,
+            complete=not self.space.has_pair_features,
+        )
+
+    def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        return self.space.scalar_sum(self.space.encode(Query.at(users, items, times), about="pair").scalar, len(users))

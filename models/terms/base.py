@@ -1,0 +1,135 @@
+"""What a term is."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from penchant.datamodules.interactions import Interactions
+from penchant.kernels import Sparse
+
+About = Literal["user", "item", "pair"]  # what a feature depends on, besides the time
+
+# A key is: whose parameter it is (2 bits), their id (31 bits), and a bin (22 bits).
+BIN_BITS, OWNER_BITS, KEY_BITS = 22, 53, 55
+OF_USER, OF_ITEM = 1, 2
+PRIOR_RATINGS = 5
+
+
+def user_key(users: Tensor, bins: Tensor | int = 0) -> Tensor:
+    """Names a parameter that belongs to a user, and so goes when the user is forgotten."""
+    return OF_USER << OWNER_BITS | users.long() << BIN_BITS | bins
+
+
+def item_key(items: Tensor, bins: Tensor | int = 0) -> Tensor:
+    return OF_ITEM << OWNER_BITS | items.long() << BIN_BITS | bins
+
+
+class Query(NamedTuple):
+    """Pairs to describe, each on its own: no pair's features depend on another's."""
+
+    users: Tensor
+    items: Tensor
+    times: Tensor  # float64 Unix seconds; NaN where there is none
+
+    @classmethod
+    def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> "Query":
+        return cls(users, items, torch.full_like(users, 0, dtype=torch.float64) + torch.nan if times is None else times)
+
+
+class Feature(NamedTuple):
+    """Example `examples[n]` has `values[n]` times the parameter named `keys[n]`, and no key twice.
+
+    The role is "bias" or "weight" for a scalar; for a factor it is "user", "item", or a group in `products`.
+    A value below 1 makes a parameter learn more slowly and shrink more. A pair feature must be a scalar.
+    """
+
+    role: str
+    about: About
+    examples: Tensor
+    keys: Tensor
+    values: Tensor
+
+    @classmethod
+    def each(
+        cls, role: str, about: About, keys: Tensor, values: Tensor | float = 1, where: Tensor | None = None
+    ) -> "Feature":
+        """One entry for each example, or for those that `where` marks."""
+        examples = torch.arange(len(keys), dtype=torch.int32, device=keys.device)
+        columns = examples, keys.long(), torch.as_tensor(values, device=keys.device).float().expand(len(keys))
+        return cls(role, about, *(columns if where is None else (column[where] for column in columns)))
+
+
+class Term(nn.Module):
+    """Subclass as `class Mine(Term, name="mine")` and write `features`. Buffers are saved with the model."""
+
+    registry: ClassVar[dict[str, type["Term"]]] = {}
+    needs_times = False
+    has_pair_features = False
+    products: tuple[tuple[str, str], ...] = ()  # of its own groups of factors
+
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None:
+            Term.registry[name] = cls
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__()
+        self.data, self.settings = data, settings
+
+    @classmethod
+    def missing(cls, data: Interactions) -> str | None:
+        """What the data lacks for this term."""
+        return "a time column (data.columns.time)" if cls.needs_times and data.times is None else None
+
+    def initialize(self) -> None:
+        """Fill the buffers from the training data."""
+
+    def features(self, query: Query) -> Iterator[Feature]:
+        """At most eight features, the same ones in the same order for any query."""
+        yield from ()
+
+    @property
+    def times(self) -> Tensor:
+        assert self.data.times is not None
+        return self.data.times
+
+
+class RatingTerm(Term):
+    """A term that looks at the user's other ratings. It must never look at the one that it describes."""
+
+    moments: Tensor  # of the training ratings
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.register_buffer("moments", torch.tensor([0.0, 1.0]))
+
+    def initialize(self) -> None:
+        deviation, mean = torch.std_mean(self.data.values, correction=0)
+        self.moments = torch.stack([mean, deviation.where(deviation > 0, 1)])
+
+    @cached_property
+    def ratings(self) -> Tensor:
+        return (self.data.values - self.moments[0]) / self.moments[1]
+
+    @cached_property
+    def deviations(self) -> Tensor:
+        """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target."""
+        seen = self.data.seen
+        return self.ratings - (seen.sum_rows(self.ratings) / (seen.counts + PRIOR_RATINGS))[seen.rows]
+
+
+class SetTerm(Term):
+    """Adds |S|^-½ Σ_{j∈S} y_j to the user side, for a set S of items, with a y of its own for each item."""
+
+    splits_users = False  # whether a user has several sets
+
+    @property
+    def sets(self) -> Sparse:
+        """Each set's items."""
+        raise NotImplementedError
+
+    def choose(self, query: Query) -> tuple[Tensor, Tensor]:
+        """Each example's set, and the member that it leaves out. Either may be −1."""
+        raise NotImplementedError

@@ -1,0 +1,51 @@
+"""Learnt item-item weights (Koren 2008)."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from penchant import kernels
+from penchant.datamodules.interactions import Interactions
+from penchant.errors import InputError
+from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
+
+DAY = 86_400
+
+
+class Neighbors(RatingTerm, name="neighbors"):
+    """z += |N|^-½ Σ_{j∈N} w_ij (r_uj − r̄_u), where N is those of i's k most similar items that u rated.
+
+    With `neighbor_half_life`, a rating counts half for each that many days between it and this one.
+    """
+
+    has_pair_features = True
+    neighbors: Tensor  # (items, k), padded with −1
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.register_buffer("neighbors", torch.empty(0, dtype=torch.int32))
+        if settings.neighbor_half_life is not None and data.times is None:
+            raise InputError("model.neighbor_half_life needs a time column (data.columns.time).")
+
+    def initialize(self) -> None:
+        super().initialize()
+        data, settings = self.data, self.settings
+        matrices = data.seen, self.deviations, *data.by_item(self.deviations)
+        self.neighbors, _ = kernels.item_neighbors(
+            *matrices, settings.neighbors, settings.shrinkage, settings.similarity == "pearson"
+        )
+
+    def features(self, query: Query) -> Iterator[Feature]:
+        found = kernels.find(self.data.seen, query.users, self.neighbors.index_select(0, query.items))
+        examples, slots = (found >= 0).nonzero().unbind(1)
+        entries = found[examples, slots]
+        values = STRENGTH * self.deviations[entries] * torch.bincount(examples, minlength=1)[examples].rsqrt()
+        if self.settings.neighbor_half_life is not None:
+            days_apart = (self.times[entries] - query.times[examples].nan_to_num(float(self.times.max()))).abs() / DAY
+            values = values * 0.5 ** (days_apart / self.settings.neighbor_half_life).float()
+        yield Feature("weight", "pair", examples.int(), item_key(query.items[examples], slots), values)
+
+
+STRENGTH = 0.5

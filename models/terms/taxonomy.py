@@ -1,0 +1,47 @@
+"""Sharing along a taxonomy such as track, album, artist and genre."""
+
+from collections.abc import Iterator
+
+import torch
+
+from penchant import kernels
+from penchant.datamodules.interactions import Interactions
+from penchant.models.terms.base import Feature, Query, RatingTerm, user_key
+
+V = dict(bias=0.7, factor=0.5, level=0.3, rated=0.3)
+
+
+class Taxonomy(RatingTerm, name="taxonomy"):
+    """An item's bias and factor include its ancestors', and never its children's. A user has a bias for each level.
+
+    The user's own rating of an ancestor, such as the artist, adds w·(r − r̄_u), with a w for each pair of levels.
+    """
+
+    has_pair_features = True
+
+    @classmethod
+    def missing(cls, data: Interactions) -> str | None:
+        return "each item's parents (data.items and data.item_columns.parents)" if data.facts.taxonomy is None else None
+
+    def features(self, query: Query) -> Iterator[Feature]:
+        taxonomy = self.data.facts.taxonomy
+        assert taxonomy is not None
+        lineages, _ = taxonomy.nodes.take(query.items)
+        examples, nodes = lineages.rows, lineages.indices.long()
+        share = lineages.counts[examples].rsqrt()  # so that five genres move no more than one
+        yield Feature("bias", "item", examples, nodes, V["bias"] * share)
+        yield Feature("item", "item", examples, nodes, V["factor"] * share)
+
+        levels = taxonomy.levels[query.items].long()
+        yield Feature.each("bias", "pair", user_key(query.users, levels), V["level"])
+
+        ancestors = taxonomy.node_items[nodes]
+        entries = kernels.find(self.data.seen, query.users[examples], ancestors)
+        rated = (entries >= 0) & (ancestors != query.items[examples])
+        examples, ancestors, deviations = examples[rated].long(), ancestors[rated], self.deviations[entries[rated]]
+        # Ancestors on one level share a weight, so their ratings are averaged.
+        slots, which, counts = (examples << 32 | levels[examples] << 16 | taxonomy.levels[ancestors]).unique(
+            return_inverse=True, return_counts=True
+        )
+        means = torch.zeros_like(counts, dtype=deviations.dtype).index_add_(0, which, deviations) / counts
+        yield Feature("weight", "pair", (slots >> 32).int(), slots & 0xFFFFFFFF, V["rated"] * means)

@@ -1,0 +1,90 @@
+import pandas as pd
+import pytest
+
+from penchant import InputError
+from tests.support import dataset
+
+RATINGS = pd.DataFrame({"user": "u", "item": ["1", "2", "3"], "rating": [1, 2, 3]})
+
+
+def lineages(data):
+    """Each item's nodes that are items too, and its count of nodes."""
+    taxonomy = data.facts.taxonomy
+    rows = [taxonomy.nodes.indices[slice(*taxonomy.nodes.indptr[n : n + 2])] for n in range(len(data.items))]
+    names = data.items.text.to_pylist()
+    named = [[names[item] for item in taxonomy.node_items[row] if item >= 0] for row in rows]
+    return dict(zip(data.items.text.to_pylist(), zip(named, map(len, rows), strict=True), strict=True))
+
+
+def test_titles_numbers_and_categories_but_never_a_url_or_an_id(write):
+    items = write(
+        "movieId,title,genres,year,imdbId,url\n2,B,Action|Comedy,2000,7,http://b\n1,A,Comedy,1990,8,http://a\n9,Z,,,9,http://z\n"
+    )
+    data = dataset(RATINGS, "content", items=items)
+    assert data.items.text.to_pylist() == ["1", "2", "3", "9"]
+    assert data.facts.titles.to_pylist() == ["A", "B", None, "Z"]
+    assert data.facts.feature_names == ("year", "genres=Comedy", "genres=Action")
+    assert data.facts.features.tolist() == [[0, 1, 0], [1, 1, 1], [0, 0, 0], [0.5, 0, 0]]
+
+
+def test_a_table_with_no_header(write):
+    data = dataset(RATINGS, "content", items=write("1::A, the first::Crime|Drama\n2::B: more::Drama\n3::C::\n"))
+    assert data.facts.titles.to_pylist() == ["A, the first", "B: more", "C"]
+    assert data.facts.features.tolist() == [[1, 1], [1, 0], [0, 0]]
+
+
+def test_ancestors_pass_down_through_parents_that_nobody_rated(write):
+    data = dataset(RATINGS, "svdfeature", items=write("item,parent\n1,album\nalbum,2\n2,rock|pop\n"))
+    assert lineages(data) == {"1": (["2"], 4), "2": (["2"], 3), "3": ([], 0)}
+    assert data.facts.taxonomy.levels.tolist() == [3, 1, 0]
+
+
+def test_numbered_albums_are_not_mistaken_for_tracks(write):
+    items = write("track,album\n1,2\n2,7\n3,7\n")
+    with pytest.raises(InputError, match="shared_ids"):
+        dataset(RATINGS, "svdfeature", items=items)
+    assert lineages(dataset(RATINGS, "svdfeature", items=items, item_columns={"shared_ids": False})) == dict.fromkeys(
+        "123", ([], 1)
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("item,parent\n1,2\n2,3\n3,1\n", "cycle: . → . → . → "),
+        ("item,title\n1,A\n1,B\n", "line 3: the item '1' is listed again"),
+        ("item,title\n01,A\n", "lists no item"),
+        ("item,price\n1,3\n2,4\n3,cheap\n", "line 4: the price 'cheap'"),
+    ],
+)
+def test_a_bad_item_table_is_named(write, text, message):
+    with pytest.raises(InputError, match=message):
+        dataset(RATINGS, "svdfeature", items=write(text))
+
+
+def test_kddcup_files(write, tmp_path):
+    write("10|20|30|40|41\n11|None|None\n", "trackData1.txt")
+    write("20|30|40\n", "albumData1.txt")
+    train = write("0|2\n10\t90\t3\t01:02:03\n30\t0\t4\t00:00:00\r\n\n5|0\n1|1\n11\t50\t0\t23:59:00\n", "trainIdx1.txt")
+    data = dataset(
+        train, "svdfeature", format="kddcup", items=tmp_path, unlabeled=write("1|1\n10\t9\t00:00:00\n", "testIdx1.txt")
+    )
+    assert data.users[data.rows.users].tolist() == ["0", "0", "1"]
+    assert data.rows.values.tolist() == [90, 0, 50]
+    assert data.rows.times.tolist() == [3 * 86_400 + 3723, 4 * 86_400, 86_340]
+    assert lineages(data) == {"10": (["30"], 4), "11": ([], 0), "30": (["30"], 1)}
+    assert data.unlabeled.counts.tolist() == [0, 1]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("0|2\n1\t5\n", "line 1: 1 rows follow"),
+        ("1\t5\n", "must start"),
+        ("0|2\n1\t5\n2\tx\n", "line 3: expected"),
+        ("0|0\n", "no rows"),
+    ],
+)
+def test_a_bad_kddcup_file_is_named(write, text, message):
+    with pytest.raises(InputError, match=message):
+        dataset(write(text), "mf", format="kddcup")

@@ -1,0 +1,23 @@
+import pandas as pd
+import pytest
+import torch
+
+from penchant import kernels
+from tests.support import sparse
+
+
+@pytest.mark.parametrize("pearson", [True, False])
+def test_matches_dense_similarities(pearson):
+    mask, ratings = torch.rand(300, 90) < torch.linspace(0, 0.6, 90), torch.randn(300, 90)
+    shared = mask.T.float() @ mask.float()
+    if pearson:
+        dense = torch.tensor(pd.DataFrame(ratings.where(mask, torch.nan).numpy()).corr().to_numpy()).float()
+    else:
+        dense = torch.cosine_similarity((ratings * mask).T[:, None], (ratings * mask).T[None], dim=2)
+    dense = (dense.nan_to_num() * shared / (shared + 10)).clamp(min=0).fill_diagonal_(0)
+    matrices = sparse(mask), ratings[mask], sparse(mask.T), ratings.T[mask.T]
+    neighbors, similarities = kernels.item_neighbors(*matrices, 30, 10.0, pearson)
+    torch.testing.assert_close(similarities, dense.topk(30).values, atol=1e-5, rtol=1e-4)
+    torch.testing.assert_close(
+        similarities, dense.gather(1, neighbors.long().clamp(min=0)) * (neighbors >= 0), atol=1e-5, rtol=1e-4
+    )

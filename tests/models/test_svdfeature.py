@@ -1,0 +1,186 @@
+import copy
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+import penchant
+from penchant.datamodules.synthetic import Effects, generate
+from penchant.models.terms import Query, Term
+from tests.support import same_weights, untrained
+
+TERMS = list(Term.registry)
+SMALL = generate(users=12, items=39, events=900, seed=1)
+STRENGTHS = {"regularization": 0.05, "bias_regularization": 0.1, "term_regularization": 0.4}
+
+
+def small_model(terms, ratings=None, **settings):
+    events = SMALL.events().drop(columns="plays")
+    events["time"] = events.time // 20 * 20  # some ratings tie
+    ratings = events.rating if ratings is None else ratings
+    return untrained(
+        "svdfeature", events.assign(rating=ratings), items=SMALL.item_table(), terms=terms, factors=8, **settings
+    )
+
+
+def assert_kernel_equals_autograd(fused):
+    """The kernel takes a whole batch in its own order, and autograd the same examples one at a time."""
+    for weights in fused.parameters():
+        if weights.requires_grad:
+            torch.nn.init.normal_(weights, std=0.2)
+    reference, start = copy.deepcopy(fused), copy.deepcopy(fused.state_dict())
+    fused.setup("fit")
+    [batch] = fused.datamodule().batches(epoch=0)
+    examples = [batch[torch.tensor([n])] for n in range(len(batch))]
+    with torch.no_grad():
+        for part in [batch] if fused.features.sets else examples:
+            fused.fused_step(part)
+    optimizer = torch.optim.SGD(reference.parameters(), lr=fused.settings.learning_rate)
+    for example in examples:
+        optimizer.zero_grad()
+        reference.loss(example).backward()
+        optimizer.step()
+    torch.testing.assert_close(fused.state_dict(), reference.state_dict(), atol=1e-4, rtol=1e-3)
+    for name, weights in fused.named_parameters():
+        assert not (weights.requires_grad and weights.numel() and torch.equal(weights, start[name])), name
+
+
+@pytest.mark.parametrize("terms", [[], *([term] for term in TERMS), TERMS], ids="+".join)
+def test_the_kernel_equals_autograd(terms):
+    assert_kernel_equals_autograd(small_model(terms, learning_rate=0.3, **STRENGTHS))
+
+
+def test_the_kernel_equals_autograd_with_the_other_settings():
+    settings = {
+        "link": "identity",
+        "date_knots": 0,
+        "neighbor_half_life": 100,
+        "similarity": "cosine",
+        "local_window": 10**7,
+    }
+    assert_kernel_equals_autograd(small_model(TERMS, learning_rate=0.02, **STRENGTHS, **settings))
+
+
+@pytest.mark.parametrize(("name", "given"), [("cf", False), ("logistic", False), ("logistic", True)])
+def test_the_kernel_equals_autograd_for_cf_and_logistic(name, given, five_films):
+    ratings, films = five_films
+    assert_kernel_equals_autograd(untrained(name, ratings, min_value=3, items=films if given else None, factors=8))
+
+
+NONE = Effects(taste=0, family=0, affinity=0, choice=0, drift=0, time_of_day=0, mood=0, occasion=0)
+PLANTED = {
+    "neighbors": "affinity",
+    "implicit": "choice",
+    "local_implicit": "occasion",
+    "date": "drift",
+    "time_of_day": "time_of_day",
+    "time_factors": "time_of_day",
+    "session": "mood",
+    "taxonomy": "family",
+}
+
+
+def rmse(term, effects):
+    service = generate(users=1000, items=1300, events=50_000, effects=effects)
+    fit = penchant.fit(
+        "mf",
+        service.events().drop(columns="plays"),
+        items=service.item_table(),
+        terms=term,
+        split="random",
+        factors=8,
+        refit=False,
+    )
+    return fit.metrics["test"]["rmse"]
+
+
+@pytest.fixture(scope="module")
+def rmse_with_nothing_to_find():
+    return rmse([], NONE)
+
+
+@pytest.mark.parametrize("term", TERMS)
+def test_a_term_finds_its_planted_effect_and_does_no_harm_without_it(term, rmse_with_nothing_to_find):
+    planted = replace(NONE, **{PLANTED[term]: 0.7})
+    assert rmse([term], planted) < 0.99 * rmse([], planted)
+    assert rmse([term], NONE) < 1.01 * rmse_with_nothing_to_find
+
+
+def test_a_rating_reaches_its_own_features_only_through_the_users_constant_mean():
+    """Each rating is changed in turn, with the user's mean held still."""
+    model = small_model(["neighbors", "session", "taxonomy"])
+    data, checked = model.data, 0
+    for entry in range(len(data)):
+        user = data.seen.rows[entry : entry + 1]
+        query = Query(user, data.seen.indices[entry : entry + 1], data.times[entry : entry + 1])
+        for term in model.space.listed:
+            before = [feature.values for feature in term.features(query)]
+            altered = copy.copy(term)
+            vars(altered).pop("timeline", None)
+            for name in ("ratings", "deviations"):
+                vars(altered)[name] = getattr(term, name).index_add(0, torch.tensor([entry]), torch.tensor([9.0]))
+            torch.testing.assert_close([feature.values for feature in altered.features(query)], before)
+            checked += sum(map(len, before))
+    assert checked > len(data)
+
+
+def test_the_session_feature_by_hand():
+    frame = pd.DataFrame({"user": 0, "item": range(5), "rating": [1, 5, 3, 5, 1], "time": [0, 1000, 1100, 1100, 1350]})
+    [term] = untrained("mf", frame, terms=["session"]).space.listed
+    times = torch.tensor([0, 1000, 1100, 1350, 1700, np.nan], dtype=torch.float64)
+    [mood] = term.features(Query(torch.zeros(6).int(), torch.zeros(6).int(), times))
+    assert mood.examples.tolist() == [2, 3]
+    assert (mood.values / mood.values[0]).tolist() == pytest.approx([1, (13 / 3 - 14 / 4) / (5 - 3)])
+
+
+def test_held_out_ratings_change_no_prediction(ratings, service):
+    held_out = ratings.index % 10 == 0
+    settings = {"items": service.item_table(), "factors": 8, "deterministic": True}
+    one, other = (
+        penchant.fit("svdfeature", ratings[~held_out], test_path=ratings[held_out].assign(rating=stars), **settings)
+        for stars in (1.0, 9.0)
+    )
+    assert same_weights(one, other)
+    pd.testing.assert_frame_equal(one.predict(ratings[held_out]), other.predict(ratings[held_out].assign(rating=0)))
+
+
+def test_a_prediction_ignores_the_rest_of_its_call_and_times_outside_take_the_nearest_bin(ratings, service):
+    model = penchant.fit("svdfeature", ratings, items=service.item_table(), factors=8, epochs=3)
+    pairs = ratings.sample(40, random_state=0).assign(item=ratings["item"].sample(40, random_state=1).to_numpy())
+    alone = [model.predict(pairs[n : n + 1]).score.item() for n in range(40)]
+    np.testing.assert_allclose(model.predict(pairs).score, alone, atol=1e-5)
+    later, much_later = (model.predict(pairs.assign(time=2 * 10**9 + days * 86_400)).score for days in (0, 5000))
+    assert later.equals(much_later)
+
+
+def test_unlabeled_pairs_inform_the_implicit_term():
+    service = generate(users=1000, items=1300, events=50_000, effects=replace(NONE, choice=0.7))
+    events = service.events()[["user", "item", "rating"]]
+    labelled = events.index % 4 == 0
+    without, informed = (
+        penchant.fit("svdpp", events[labelled], unlabeled=extra, factors=8, refit=False).metrics["test"]["rmse"]
+        for extra in (None, events[~labelled])
+    )
+    assert informed < without
+
+
+def test_a_parameter_exists_only_for_the_bins_that_occur():
+    model = small_model(["time_of_day"], day_bins=86_400)
+    assert len(model.space.scalars) == len(model.space.factors) <= len(model.data)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"terms": ["date"]}, "date term needs a time column"),
+        ({"terms": ["taxonomy"]}, "data.items"),
+        ({"terms": ["sesion"]}, "Did you mean session"),
+        ({"learning_rate": 1000}, "diverged"),
+        ({"link": "identity", "learning_rate": 1}, "diverged"),
+    ],
+)
+def test_what_cannot_be_done_is_named(ratings, settings, message):
+    with pytest.raises(penchant.InputError, match=message):
+        penchant.fit("mf", ratings.drop(columns="time"), factors=8, **settings)

@@ -15,6 +15,7 @@ import penchant
 Factors = tuple[ndarray, ndarray]
 
 ALPHA, RIDGE = 5.0, 50.0  # one iALS objective for all: confidence 1 + 5·plays, and λ = 50
+BPR_RATE, BPR_RIDGE = 0.05, 0.005
 
 
 def factors_of(recommender: Any) -> Factors:
@@ -55,10 +56,11 @@ def irspack_ials(plays: csr_matrix, factors: int, epochs: int) -> Factors:
 
 
 def penchant_bpr(plays: csr_matrix, factors: int, epochs: int) -> Factors:
-    return factors_of(penchant.fit("bpr", plays, factors=factors, epochs=epochs, candidates=1, learning_rate=BPR_RATE))
-
-
-BPR_RATE, BPR_RIDGE = 0.1, 0.006
+    return factors_of(
+        penchant.fit(
+            "bpr", plays, factors=factors, epochs=epochs, candidates=1, learning_rate=BPR_RATE, regularization=BPR_RIDGE
+        )
+    )
 
 
 def implicit_bpr(plays: csr_matrix, factors: int, epochs: int) -> Factors:

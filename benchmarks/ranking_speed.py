@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=["ials", "bpr", "top-k"], default=["ials", "bpr", "top-k"])
     parser.add_argument("--factors", nargs="+", type=int, default=[64, 128])
     parser.add_argument("--ials-epochs", type=int, default=6)
-    parser.add_argument("--bpr-epochs", type=int, default=10)
+    parser.add_argument("--bpr-epochs", type=int, default=15)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     for shape in options.shapes:

@@ -67,7 +67,9 @@ class Dataset:
     def _demo(self) -> tuple[Reading, ItemReading]:
         service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
         events = service.events()
-        value = {"implicit": events.plays, "ratings": events.rating, "labels": events.rating >= 3.5}[self.feedback]
+        if self.feedback == "labels" and settings.min_value is None:
+            settings = settings.model_copy(update={"min_value": 3.5})
+        value = events.plays if self.feedback == "implicit" else events.rating
         reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
         return replace(reading, label=DEMO, columns={}), replace(
             read_item_table(service.item_table(), settings), columns={}

@@ -1,7 +1,7 @@
 """The primitives that all models share: tensors in, tensors out."""
 
 from penchant.kernels.cpu.feature_sgd import feature_sgd
-from penchant.kernels.cpu.grouping import group_by
+from penchant.kernels.cpu.grouping import distinct, group_by
 from penchant.kernels.cpu.item_neighbors import item_neighbors
 from penchant.kernels.cpu.least_squares import least_squares
 from penchant.kernels.cpu.lookup import find
@@ -18,6 +18,7 @@ __all__ = [
     "Catalogue",
     "Sparse",
     "catalogue",
+    "distinct",
     "feature_sgd",
     "fill_uniform",
     "find",

@@ -42,12 +42,13 @@ class Entries(NamedTuple):
 
 
 class Sets(NamedTuple):
-    """Each example adds |S|^-½ Σ_{j∈S} y_j to the user side, for one set S of each family.
+    """Each example adds strength·|S|^-½ Σ_{j∈S} y_j to the user side, for one set S of each family.
 
     Families share no row of `set_factors`. A run of examples with the same set costs O(factors) each.
     """
 
     members: Sparse  # set → rows of `set_factors`
+    strengths: Tensor  # (families,)
     chosen: Tensor  # (examples, families) int32: the set, or −1
     skipped: Tensor  # (examples, families) int32: a member that this example leaves out, or −1
 

@@ -11,7 +11,7 @@ CACHED_ELEMENTS = 2**18
 
 def new_table(rows: int, columns: int) -> Tensor:
     """Zeros that start on a cache line. NumPy asks for huge pages, which speed up gathers; torch does not."""
-    memory = np.zeros(rows * columns + 16, np.float32)
+    memory = np.zeros(rows * columns + 32, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return torch.from_numpy(memory[start : start + rows * columns].reshape(rows, columns))
 

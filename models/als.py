@@ -38,7 +38,7 @@ class ALS(RatingModel, name="als"):
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
-        yield "regularization", 14 * min(1, len(self.data) / 20_000) ** 0.5  # 14 would flatten a tiny table to 0
+        yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
         yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
 
     def initialize(self) -> None:

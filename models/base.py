@@ -59,7 +59,6 @@ class Model(LightningModule):
 
     usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
-    fused_learning_rate = 0.05
     loss_limit = math.inf  # a mean loss past this has diverged
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -114,7 +113,7 @@ class Model(LightningModule):
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
-        yield "learning_rate", self.fused_learning_rate if self.fused else 0.005
+        yield "learning_rate", 0.005
 
     def initialize(self) -> None:
         """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""

@@ -30,16 +30,18 @@ class BPR(FactorModel, name="bpr"):
         candidates: Annotated[int, Field(ge=1, le=1024)] | None
 
     usual_epochs = 100
-    fused_learning_rate, initial_norm = 0.04, 0.3
+    initial_norm = 0.3
     loss_limit = 5.0  # guessing costs ln 2
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().suited_settings()
         # Among few items, the hardest of many negatives is mostly a like that is yet to come.
         data = self.data
         useful = min(data.user_count * data.item_count // (4 * len(data)), CANDIDATES_PER_EPOCH // len(data), 16)
         yield "candidates", max(useful, 1) if data.triples is None else 1
-        yield "regularization", 0.006 * self.settings.candidates**0.5  # harder negatives push harder
+        if self.fused:  # harder negatives push harder
+            yield "learning_rate", 0.05 / self.settings.candidates**0.25
+        yield from super().suited_settings()
+        yield "regularization", 0.005 * self.settings.candidates**0.7
         yield "positive_regularization", self.settings.regularization
         yield "negative_regularization", self.settings.regularization
 

@@ -1,7 +1,5 @@
 """Collaborative filtering by gradient descent."""
 
-import torch
-
 from penchant.models.descent import FeatureDescent
 
 
@@ -10,9 +8,3 @@ class CollaborativeFiltering(FeatureDescent, name="cf"):
 
     ½ (ŷ − y)² + λ/2 (‖w_u‖² + ‖x_i‖²)
     """
-
-    def initialize(self) -> None:
-        super().initialize()
-        if self.settings.factors and self.item_factors.requires_grad:
-            with torch.no_grad():
-                self.user_factors[:, 0] += 1  # a taste that all share, from which X learns what an item bias would

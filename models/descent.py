@@ -15,7 +15,7 @@ from penchant.kernels.features import Descent, Features, Loss, Weights
 from penchant.models.rating import RatingModel
 
 # (learning rate, factor λ, bias λ). A sigmoid flattens the gradient, so it takes longer steps and less λ.
-SUITED = {Loss.SQUARED: (0.01, 0.1, 0.02), Loss.SQUARED_SIGMOID: (0.25, 0.004, 0.0005), Loss.LOG: (0.04, 0.04, 0.01)}
+SUITED = {Loss.SQUARED: (0.01, 0.07, 0.05), Loss.SQUARED_SIGMOID: (0.2, 0.003, 0.002), Loss.LOG: (0.03, 0.03, 0.01)}
 MIN_STEPS = 5000  # a tiny table needs more epochs to be learnt at all
 
 
@@ -26,6 +26,8 @@ class FeatureDescent(RatingModel):
         regularization: NonNegativeFloat | None
         bias_regularization: NonNegativeFloat | None
         item_biases: bool
+
+    patience = 20  # the error is flat for a while, between learning the biases and the factors
 
     def __init__(self, data: Interactions, settings: Any) -> None:
         super().__init__(data, settings)
@@ -52,6 +54,9 @@ class FeatureDescent(RatingModel):
     def initialize(self) -> None:
         super().initialize()
         self.scale.fit(self.data.values, (0, 1) if self.data_loss == Loss.LOG else None)
+        if self.settings.factors and self.item_factors.requires_grad:
+            # A taste that all users share gets the factors moving, and stands in for item biases where there are none.
+            self.user_factors.data[:, 0] += 0.5 if self.settings.item_biases else 1
 
     def datamodule(self) -> RatingsDataModule:
         return RatingsDataModule(self.data, self.batch_size)

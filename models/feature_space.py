@@ -11,10 +11,11 @@ from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
+from penchant.models.keyed import Keyed, joined_sets, keyed, looked_up, numbered_afresh
 from penchant.models.terms import Feature, Query, SetTerm, Term
 from penchant.models.terms.base import KEY_BITS, About
 
-ROWS_AT_ONCE = 2**18
+ROWS_AT_ONCE = 2**16
 SCALAR_KINDS = {"bias": BIAS, "weight": WEIGHT}
 
 
@@ -34,6 +35,7 @@ class FeatureSpace(nn.Module):
         for group in (group for pair in pairs for group in pair):
             self.groups.setdefault(group, len(self.groups))
         self.products = tuple((self.groups[left], self.groups[right]) for left, right in pairs)
+        self.training_features = Features()
         self.register_buffer("scalar_keys", torch.empty(0, dtype=torch.int64))
         self.register_buffer("factor_keys", torch.empty(0, dtype=torch.int64))
         self.scalars, self.factors = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0, factors))
@@ -42,21 +44,18 @@ class FeatureSpace(nn.Module):
     def initialize(self, norm: float) -> None:
         for term in self.listed:
             term.initialize()
-        scalar_keys, factor_keys, unpartnered = [self.scalar_keys], [self.factor_keys], [self.factor_keys]
-        for query in self._training_queries():
-            for feature in self._numbered(query):
-                keys = feature.keys.unique()
-                (scalar_keys if feature.role in SCALAR_KINDS else factor_keys).append(keys)
-                if self.groups.get(feature.role, 0) > ITEM_SIDE:
-                    unpartnered.append(keys)
-        self.scalar_keys, self.factor_keys = torch.cat(scalar_keys).unique(), torch.cat(factor_keys).unique()
-        width = self.factors.shape[1]
-        self.scalars.data, self.factors.data = (
-            torch.zeros(len(self.scalar_keys)),
-            kernels.new_table(len(self.factor_keys), width),
+        parts = [self._describe(query) for query in self._training_queries()]
+        scalar, self.scalar_keys = numbered_afresh([scalar for scalar, _, _ in parts], self.scalar_keys)
+        latent, self.factor_keys = numbered_afresh([latent for _, latent, _ in parts], self.factor_keys)
+        self.training_features = Features(
+            scalar, latent, self.products, joined_sets([sets for _, _, sets in parts if sets])
         )
-        rows = torch.searchsorted(self.factor_keys, torch.cat(unpartnered).unique())  # a product of zeros never moves
-        self.factors.data[rows] = torch.randn(len(rows), width) * norm / width**0.5
+        width = self.factors.shape[1]
+        self.scalars.data = torch.zeros(len(self.scalar_keys))
+        self.factors.data = kernels.new_table(len(self.factor_keys), width)
+        if latent and self.products:  # a product of zeros would never move
+            rows = kernels.distinct(latent.rows.indices[latent.kinds > ITEM_SIDE])[0].sort().values
+            self.factors.data[rows] = torch.randn(len(rows), width) * norm / width**0.5
 
     def _training_queries(self) -> Iterator[Query]:
         data = self.data
@@ -70,7 +69,9 @@ class FeatureSpace(nn.Module):
         for position, term in enumerate(self.listed):
             if about == "pair" and not term.has_pair_features:
                 continue
-            for number, feature in enumerate(term.features(query)):
+            numbers: dict[str, int] = {}
+            for feature in term.features(query):
+                number = numbers.setdefault(feature.name, len(numbers))
                 if about in (None, feature.about):
                     yield feature._replace(keys=feature.keys | ((position << 3 | number) << KEY_BITS))
 
@@ -87,19 +88,23 @@ class FeatureSpace(nn.Module):
         return Sparse.stack(shifted)
 
     def runs(self) -> Tensor | None:
-        """Each training rating's set in the finest family, if that is finer than the user."""
-        terms = [term for term in self.set_terms if term.splits_users]
-        return torch.cat([terms[0].choose(query)[0] for query in self._training_queries()]).int() if terms else None
+        """Each training rating's set in the first family that is finer than the user, numbered from 0."""
+        sets = self.training_features.sets
+        for family, term in enumerate(self.set_terms):
+            if sets and term.splits_users:
+                return sets.chosen[:, family] - sets.chosen[:, family].min()
+        return None
 
-    def encode(self, query: Query, about: About | None = None) -> Features:
+    def _describe(self, query: Query, about: About | None = None) -> tuple[Keyed | None, Keyed | None, Sets | None]:
         features = list(self._numbered(query, about))
         scalar = [(feature, SCALAR_KINDS[feature.role]) for feature in features if feature.role in SCALAR_KINDS]
         latent = [(feature, self.groups[feature.role]) for feature in features if feature.role not in SCALAR_KINDS]
         sets = self._sets(query) if self.set_terms and about in (None, "user") else None
-        count = len(query.users)
-        return Features(
-            _entries(scalar, self.scalar_keys, count), _entries(latent, self.factor_keys, count), self.products, sets
-        )
+        return keyed(scalar, len(query.users)), keyed(latent, len(query.users)), sets
+
+    def encode(self, query: Query, about: About | None = None) -> Features:
+        scalar, latent, sets = self._describe(query, about)
+        return Features(looked_up(scalar, self.scalar_keys), looked_up(latent, self.factor_keys), self.products, sets)
 
     def _sets(self, query: Query) -> Sets:
         chosen, skipped, first_set = [], [], 0
@@ -108,24 +113,12 @@ class FeatureSpace(nn.Module):
             chosen.append(torch.where(sets >= 0, sets + first_set, -1))
             skipped.append(torch.where(items >= 0, items + n * self.data.item_count, -1))
             first_set += len(term.sets.indptr) - 1
-        return Sets(self._members, torch.stack(chosen, 1).int(), torch.stack(skipped, 1).int())
-
-    def training_features(self) -> Features:
-        parts = [self.encode(query) for query in self._training_queries()]
-        if len(parts) < 2:
-            return parts[0] if parts else Features()
-        scalar, latent = (_stacked([part[field] for part in parts]) for field in (0, 1))  # type: ignore[misc]
-        all_sets = [part.sets for part in parts if part.sets]
-        sets = (
-            Sets(
-                self._members,
-                torch.cat([each.chosen for each in all_sets]),
-                torch.cat([each.skipped for each in all_sets]),
-            )
-            if all_sets
-            else None
+        return Sets(
+            self._members,
+            self.scalars.new_tensor([term.strength for term in self.set_terms]),
+            torch.stack(chosen, 1).int(),
+            torch.stack(skipped, 1).int(),
         )
-        return Features(scalar, latent, self.products, sets)
 
     def scalar_sum(self, entries: Entries | None, count: int) -> Tensor:
         if entries is None:
@@ -137,7 +130,7 @@ class FeatureSpace(nn.Module):
         total = self.scalar_sum(features.scalar, len(user_side))
         if features.sets:
             sums, sizes = _set_sums(features.sets, self.set_factors)
-            user_side = user_side + (sums * sizes.clamp(min=1).rsqrt()[..., None]).sum(1)
+            user_side = user_side + (sums * (features.sets.strengths / sizes.clamp(min=1).sqrt())[..., None]).sum(1)
         if features.latent:
             rows, values, groups = features.latent
             vectors = [
@@ -163,9 +156,7 @@ class FeatureSpace(nn.Module):
     def side(self, about: About, own_factors: Tensor, time: float | None) -> tuple[Tensor, Tensor]:
         """For every user or every item, what the features about it alone add to z, and its side of the product."""
         totals, sides = [], []
-        for ids in torch.arange(len(own_factors), dtype=torch.int32, device=own_factors.device).split(
-            ROWS_AT_ONCE // 8
-        ):
+        for ids in torch.arange(len(own_factors), dtype=torch.int32, device=own_factors.device).split(ROWS_AT_ONCE):
             times = None if time is None else torch.full_like(ids, 0, dtype=torch.float64) + time
             query = (
                 Query.at(ids, torch.zeros_like(ids), times)
@@ -181,27 +172,6 @@ class FeatureSpace(nn.Module):
             totals.append(total)
             sides.append(user_side if about == "user" else item_side)
         return torch.cat(totals), torch.cat(sides)
-
-
-def _entries(features: list[tuple[Feature, int]], keys: Tensor, count: int) -> Entries | None:
-    if not features or not len(keys):
-        return None
-    parts = []
-    for feature, kind in features:
-        rows = torch.searchsorted(keys, feature.keys, out_int32=True).clamp_(max=len(keys) - 1)
-        known = (keys.index_select(0, rows) == feature.keys) & (feature.values != 0)
-        part = feature.examples, rows, feature.values, torch.full_like(rows, kind, dtype=torch.uint8)
-        parts.append(part if known.all() else [column[known] for column in part])
-    examples, *columns = map(torch.cat, zip(*parts, strict=True))
-    indptr, (rows, values, kinds) = kernels.group_by(examples, count, *columns)
-    return Entries(Sparse(indptr, rows), values, kinds)
-
-
-def _stacked(parts: list[Entries]) -> Entries | None:
-    if parts[0] is None:
-        return None
-    rows, values, kinds = zip(*parts, strict=True)
-    return Entries(Sparse.stack(rows), torch.cat(values), torch.cat(kinds))
 
 
 def _weighted_sums(table: Tensor, rows: Sparse, values: Tensor | None) -> Tensor:

@@ -52,7 +52,7 @@ class RatingModel(FactorModel):
         factors: Annotated[int, Field(ge=0, le=2048)]
 
     feedback: ClassVar[Feedback] = "ratings"
-    max_epochs, patience = 500, 10
+    max_epochs = 500
 
     def __init__(self, data: Interactions, settings: Any) -> None:
         features = data.facts.features

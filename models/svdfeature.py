@@ -11,7 +11,7 @@ from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
 from penchant.errors import InputError, suggest
-from penchant.kernels.features import Loss
+from penchant.kernels.features import Features, Loss
 from penchant.models.base import Vectors
 from penchant.models.descent import FeatureDescent
 from penchant.models.feature_space import FeatureSpace
@@ -68,7 +68,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
         yield "terms", [name for name, kind in Term.registry.items() if not kind.missing(self.data)]
-        yield "term_regularization", self.settings.regularization / 4
+        yield "term_regularization", self.settings.regularization / 3
 
     def initialize(self) -> None:
         super().initialize()
@@ -102,8 +102,11 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        if self.fused:
-            self.features = self.space.training_features()
+        self.features = self.space.training_features
+
+    def teardown(self, stage: str) -> None:
+        super().teardown(stage)
+        self.space.training_features = Features()
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization

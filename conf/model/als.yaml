@@ -1,7 +1,7 @@
 _target_: penchant.models.ALS
 factors: 32
 biases: true
-regularization: null       # λ for factors, on standardised ratings; null is 14, and less below 20,000 ratings
+regularization: null       # λ for factors, on standardised ratings; null is 12, and less below 20,000 ratings
 bias_regularization: null  # null is 4, and less likewise
 solver: cg                 # cg or exact
 cg_steps: 3

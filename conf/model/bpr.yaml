@@ -2,7 +2,8 @@ _target_: penchant.models.BPR
 factors: 64
 sampler: uniform               # draws negatives: uniform or popularity
 candidates: null               # negatives a like, of which the hardest is used; null is 16, fewer on dense or large data
-regularization: null           # λ; null is 0.006·√candidates
+regularization: null           # λ; null is 0.005·candidates^0.7
 positive_regularization: null  # null follows `regularization`
 negative_regularization: null
+learning_rate: null            # null is 0.05 / candidates^0.25, or 0.005 for a torch optimiser
 optimizer: fused               # or a torch optimiser, such as adam

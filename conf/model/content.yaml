@@ -1,4 +1,4 @@
 _target_: penchant.models.Content
-regularization: null       # λ for a user's weights; null is 14, and less below 20,000 ratings
+regularization: null       # λ for a user's weights; null is 12, and less below 20,000 ratings
 bias_regularization: null  # null is 4, and less likewise
 optimizer: fused           # or a torch optimiser, such as adam

@@ -6,5 +6,5 @@ epsilon: null         # null is the median value, so the unit of r does not matt
 regularization: null  # λ; null is 40, and less below 20,000 interactions
 frequency_scaling: 1  # a row's λ grows with its total confidence to this power
 solver: cg            # cg or exact
-cg_steps: 3
+cg_steps: 2
 optimizer: fused      # or a torch optimiser, such as adam

@@ -8,7 +8,7 @@ bias_regularization: null
 term_regularization: null  # λ for the terms' y and w
 optimizer: fused           # or a torch optimiser, such as adam
 
-neighbors: 40              # similar items kept for each item
+neighbors: 30              # similar items kept for each item
 similarity: pearson        # pearson or cosine
 shrinkage: 100             # similarity is scaled by n / (n + shrinkage), for n shared users
 neighbor_half_life: null   # days; null has no decay

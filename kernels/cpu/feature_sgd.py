@@ -8,15 +8,24 @@ import torch
 from numpy import float32, ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.item_sets import OpenSets, advance_set, close_set, set_vector
+from penchant.kernels.cpu.feature_rows import (
+    FeatureRows,
+    entries_of,
+    merge_copies,
+    prefetch_features,
+    row_of,
+    thread_views,
+)
+from penchant.kernels.cpu.item_sets import OpenSets, advance_set, close_set, prefetch_sets, set_vector
 from penchant.kernels.cpu.logistic import exp
 from penchant.kernels.cpu.schedule import in_stages, interleaved, user_spans
-from penchant.kernels.cpu.simd import Table, Vector, prefetch, zeros
+from penchant.kernels.cpu.simd import Table, claim, prefetch, zeros
 from penchant.kernels.cpu.threads import in_parallel, inline, kernel
-from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, Descent, Entries, Features, Loss, Weights
+from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, Descent, Features, Loss, Weights
+from penchant.kernels.memory import new_table
 
 AHEAD = 6
-SHARING_PAYS = 2**18  # examples; on fewer, threads lose more to each other's cache lines than they gain
+SHARING_PAYS = 2**17  # examples; on fewer, threads lose more to each other's cache lines than they gain
 ONE = float32(1)
 
 
@@ -32,12 +41,14 @@ class Rates(NamedTuple):
     item_bias_rate: float32
     keep_item_bias: float32
 
-
-class EntryArrays(NamedTuple):
-    indptr: ndarray
-    rows: ndarray
-    values: ndarray
-    kinds: ndarray
+    @classmethod
+    def of(cls, descent: Descent) -> "Rates":
+        rate = descent.learning_rate
+        strengths = descent.factor_regularization, descent.bias_regularization, descent.feature_regularization
+        keep = [1 - rate * strength for strength in strengths]
+        item_factor_step = (rate, keep[0]) if descent.learns_item_factors else (0, 1)
+        item_bias_step = (rate, keep[1]) if descent.learns_item_biases else (0, 1)
+        return cls._make(map(float32, (rate, *keep, *item_factor_step, *item_bias_step)))
 
 
 def feature_sgd(
@@ -54,33 +65,30 @@ def feature_sgd(
 
     Each user's examples must be adjacent. Returns the sum of the loss, without the penalties.
     """
-    rate, factors = descent.learning_rate, weights.user_factors.shape[1]
-    strengths = descent.factor_regularization, descent.bias_regularization, descent.feature_regularization
-    keep = [1 - rate * strength for strength in strengths]
-    item_factor_step = (rate, keep[0]) if descent.learns_item_factors else (0, 1)
-    item_bias_step = (rate, keep[1]) if descent.learns_item_biases else (0, 1)
-    rates = Rates(*map(float32, (rate, *keep, *item_factor_step, *item_bias_step)))
-    tables = [Table(table if table.dim() == 2 else table[:, None]) for table in (*weights, targets)]
-    products = np.array([(USER_SIDE, ITEM_SIDE), *features.products])
+    own = weights.user_factors, weights.item_factors, weights.user_biases[:, None], weights.item_biases[:, None]
+    tables = [Table(table) for table in (*own, weights.set_factors, targets[:, None])]
+    factors, products = weights.user_factors.shape[1], np.array(features.products, np.int64).reshape(-1, 2)
+    constants = products, features.groups, int(descent.loss), float32(descent.offset), Rates.of(descent)
 
-    def steps(plan: ndarray) -> float:
-        scratch = [Table(torch.zeros(features.groups, factors)) for _ in range(2)]
+    def steps(plan: ndarray, scalar: FeatureRows | None = None, latent: FeatureRows | None = None) -> float:
+        scratch = [Table(new_table(features.groups, factors)) for _ in range(2)]
         sets = features.sets and OpenSets.none_open(features.sets, factors)
-        entries = _arrays(features.scalar), _arrays(features.latent)
-        return _steps(
-            *tables, plan, *entries, products, sets, *scratch, int(descent.loss), float32(descent.offset), rates
-        )
+        return _steps(*tables, plan, scalar, latent, sets, *scratch, *constants)
 
     columns = users.numpy(), items.numpy(), examples.numpy()
     if features.scalar is features.latent is features.sets is None:
         return in_stages(steps, columns[0], columns[1], columns[1], columns[2], seed)
+
     threads = 1 if descent.repeatable or len(targets) < SHARING_PAYS else torch.get_num_threads()
     spans = [slice(*span) for span in user_spans(columns[0], threads)]
-    return sum(in_parallel(lambda span: steps(np.stack([column[span] for column in columns], 1)), spans))
-
-
-def _arrays(entries: Entries | None) -> EntryArrays | None:
-    return entries and EntryArrays(*(part.numpy() for part in (*entries.rows, entries.values, entries.kinds)))
+    scalar = thread_views(features.scalar, weights.scalars[:, None], examples, threads)
+    latent = thread_views(features.latent, weights.factors, examples, threads)
+    losses = in_parallel(
+        lambda n: steps(np.stack([column[spans[n]] for column in columns], 1), scalar[n], latent[n]), range(threads)
+    )
+    merge_copies(scalar)
+    merge_copies(latent)
+    return sum(losses)
 
 
 @inline
@@ -89,39 +97,35 @@ def _error(loss: int, z: float32, target: float32) -> tuple[float32, float32]:
     if loss == Loss.SQUARED.value:
         return float32(0.5) * (target - z) * (target - z), target - z
     odds = ONE + exp(-z)
-    miss = target - ONE / odds
+    chance = ONE / odds
+    miss = target - chance
     if loss == Loss.LOG.value:
         return math.log(odds) + (ONE - target) * max(z, float32(-60)), miss
-    return float32(0.5) * miss * miss, miss * (odds - ONE) / odds / odds
+    return float32(0.5) * miss * miss, miss * chance * (ONE - chance)
 
 
 @inline
-def _entries_of(indptr: ndarray, example: int) -> range:
-    return range(np.uint64(indptr[example]), np.uint64(indptr[example + 1]))
+def _position(step: int, count: int, sets: OpenSets | None) -> np.uint64:
+    """An open set must stay open, so only without sets do two users take turns."""
+    return interleaved(step, count) if sets is None else np.uint64(min(step, count - 1))
 
 
 @inline
 def _latent_products(
-    factors: Table, latent: EntryArrays, example: int, products: ndarray, vectors: Table, pulls: Table
+    latent: FeatureRows, example: np.uint64, products: ndarray, vectors: Table, pulls: Table
 ) -> float32:
-    """Sum each group into `vectors`, which holds the two sides already. `pulls` gets the derivative by each."""
-    indptr, rows, values, groups = latent
-    for entry in _entries_of(indptr, example):
-        vectors[groups[entry]] += values[entry] * factors[rows[entry]]
-    total = float32(0)
-    for left, right in products:
+    """Add each group's features into `vectors`, and their products' derivative by each group into `pulls`."""
+    for entry in entries_of(latent, example):
+        table, row = row_of(latent, entry)
+        vectors[latent.kinds[entry]] += latent.values[entry] * table[row]
+    pulls[USER_SIDE], pulls[ITEM_SIDE] = vectors[ITEM_SIDE], vectors[USER_SIDE]
+    total = vectors[USER_SIDE] @ vectors[ITEM_SIDE]
+    for n in range(len(products)):
+        left, right = products[n, 0], products[n, 1]
         total += vectors[left] @ vectors[right]
         pulls[left] += vectors[right]
         pulls[right] += vectors[left]
     return total
-
-
-@inline
-def _reset_groups(user_side: Vector, item_side: Vector, products: ndarray, vectors: Table, pulls: Table) -> None:
-    for pair in products:
-        for group in pair:
-            vectors[group] = pulls[group] = zeros(vectors)
-    vectors[USER_SIDE], vectors[ITEM_SIDE] = user_side, item_side
 
 
 @kernel
@@ -130,17 +134,16 @@ def _steps(
     item_factors: Table,
     user_biases: Table,
     item_biases: Table,
-    scalars: Table,
-    factors: Table,
     set_factors: Table,
     targets: Table,
     plan: ndarray,
-    scalar: EntryArrays | None,
-    latent: EntryArrays | None,
-    products: ndarray,
+    scalar: FeatureRows | None,
+    latent: FeatureRows | None,
     sets: OpenSets | None,
     vectors: Table,
     pulls: Table,
+    products: ndarray,
+    groups: int,
     loss: int,
     offset: float32,
     rates: Rates,
@@ -148,30 +151,36 @@ def _steps(
     """Numba compiles away the parts for features that are None, so plain factorisation pays for none of them."""
     total, count = 0.0, len(plan)
     for step in range(count):
-        if sets is None:
-            n, later = interleaved(step, count), interleaved(step + AHEAD, count)
-        else:
-            n, later = np.uint64(step), np.uint64(min(step + AHEAD, count - 1))
-        prefetch(user_factors, plan[later, 0])
-        prefetch(item_factors, plan[later, 1])
-        prefetch(item_biases, plan[later, 1])
+        later = _position(step + AHEAD, count, sets)
+        claim(user_factors, plan[later, 0])
+        claim(item_factors, plan[later, 1])
+        claim(item_biases, plan[later, 1])
         prefetch(targets, plan[later, 2])
-        u, i, example = plan[n, 0], plan[n, 1], plan[n, 2]
+        far, near = np.uint64(plan[_position(step + 2 * AHEAD, count, sets), 2]), np.uint64(plan[later, 2])
+        next_up = np.uint64(plan[_position(step + 3, count, sets), 2])
 
+        n = _position(step, count, sets)
+        u, i, example = plan[n, 0], plan[n, 1], np.uint64(plan[n, 2])
         z = offset + user_biases[u, 0] + item_biases[i, 0]
         if scalar is not None:
-            for entry in _entries_of(scalar.indptr, example):
-                z += scalar.values[entry] * scalars[scalar.rows[entry], 0]
+            prefetch_features(scalar, far, near, next_up)
+            for entry in entries_of(scalar, example):
+                table, row = row_of(scalar, entry)
+                z += scalar.values[entry] * table[row, 0]
         user_side, item_side = user_factors[u], item_factors[i]
         if sets is not None:
+            prefetch_sets(set_factors, sets, far, near)
             for family in range(len(sets.current)):
                 user_side += set_vector(set_factors, sets, family, example)
         if latent is None:
             z += user_side @ item_side
             user_pull, item_pull = item_side, user_side
         else:
-            _reset_groups(user_side, item_side, products, vectors, pulls)
-            z += _latent_products(factors, latent, example, products, vectors, pulls)
+            prefetch_features(latent, far, near, next_up)
+            vectors[USER_SIDE], vectors[ITEM_SIDE] = user_side, item_side
+            for group in range(ITEM_SIDE + 1, groups):
+                vectors[group] = pulls[group] = zeros(vectors)
+            z += _latent_products(latent, example, products, vectors, pulls)
             user_pull, item_pull = pulls[USER_SIDE], pulls[ITEM_SIDE]
 
         cost, error = _error(loss, z, targets[example, 0])
@@ -185,12 +194,13 @@ def _steps(
             for family in range(len(sets.current)):
                 advance_set(set_factors, sets, family, example, push * user_pull, rates.keep_feature)
         if scalar is not None:
-            for entry in _entries_of(scalar.indptr, example):
-                row, keep = scalar.rows[entry], rates.keep_bias if scalar.kinds[entry] == BIAS else rates.keep_feature
-                scalars[row, 0] = keep * scalars[row, 0] + push * scalar.values[entry]
+            for entry in entries_of(scalar, example):
+                table, row = row_of(scalar, entry)
+                keep = rates.keep_bias if scalar.kinds[entry] == BIAS else rates.keep_feature
+                table[row, 0] = keep * table[row, 0] + push * scalar.values[entry]
         if latent is not None:
-            for entry in _entries_of(latent.indptr, example):
-                row = latent.rows[entry]
+            for entry in entries_of(latent, example):
+                factors, row = row_of(latent, entry)
                 factors[row] = (
                     rates.keep_factor * factors[row] + push * latent.values[entry] * pulls[latent.kinds[entry]]
                 )

@@ -1,6 +1,7 @@
 """A threaded counting sort, behind sparse matrices, their transposes and the SGD schedules."""
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -38,3 +39,9 @@ def _scatter(
         key = keys[n]
         target[cursors[key]] = source[n]
         cursors[key] += 1
+
+
+def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
+    """The keys that occur, in any order, and each key's int32 place among them. Hashing beats torch's sort."""
+    coded = pa.array(keys.numpy()).dictionary_encode()
+    return torch.tensor(coded.dictionary.to_numpy()), torch.tensor(coded.indices.to_numpy())

@@ -4,16 +4,15 @@ Every member takes the same step, y ← keep·y + push. So while a set is open i
 each is really `decay·row + drift`. Closing the set writes that out. The result equals stepping every row.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
-import torch
 from numpy import float32, ndarray
 
-from penchant.kernels.cpu.simd import Table, Vector, prefetch, zeros
+from penchant.kernels.cpu.simd import Table, Vector, claim, prefetch, zeros
 from penchant.kernels.cpu.threads import inline
 from penchant.kernels.features import Sets
+from penchant.kernels.memory import new_table
 
 AHEAD = 8
 MIN_DECAY = 0.1  # a skipped row is divided by the decay
@@ -24,6 +23,7 @@ class OpenSets(NamedTuple):
 
     indptr: ndarray
     members: ndarray
+    strengths: ndarray
     chosen: ndarray
     skipped: ndarray
     current: ndarray
@@ -34,9 +34,10 @@ class OpenSets(NamedTuple):
     @classmethod
     def none_open(cls, sets: Sets, factors: int) -> "OpenSets":
         families = sets.chosen.shape[1]
-        arrays = [part.numpy() for part in (*sets.members, sets.chosen, sets.skipped)]
-        drift, total = (Table(torch.zeros(families, factors)) for _ in range(2))
-        return cls._make([*arrays, np.full(families, -1), np.ones(families, float32), drift, total])
+        arrays = [part.numpy() for part in (*sets.members, sets.strengths, sets.chosen, sets.skipped)]
+        drift, total = (Table(new_table(families, factors)) for _ in range(2))
+        # The slack keeps another thread's small arrays off these cache lines.
+        return cls._make([*arrays, np.full(64, -1)[:families], np.ones(64, float32)[:families], drift, total])
 
 
 @inline
@@ -49,21 +50,34 @@ def _size(sets: OpenSets, family: int, example: int) -> float32:
 
 
 @inline
+def prefetch_sets(rows: Table, sets: OpenSets, far: np.uint64, near: np.uint64) -> None:
+    families = len(sets.current)
+    prefetch(sets.chosen, np.int64(far) * families)
+    prefetch(sets.skipped, np.int64(far) * families)
+    for family in range(families):
+        prefetch(sets.indptr, max(sets.chosen[near, family], 0))
+        if sets.skipped[near, family] >= 0:
+            claim(rows, sets.skipped[near, family])
+
+
+@inline
 def close_set(rows: Table, sets: OpenSets, family: int) -> None:
     current = sets.current[family]
     if current >= 0:
         decay, drift = sets.decay[family], sets.drift[family]
-        for member in sets.members[sets.indptr[current] : sets.indptr[current + 1]]:
-            rows[member] = decay * rows[member] + drift
+        last = sets.indptr[current + 1] - 1
+        for entry in range(sets.indptr[current], last + 1):
+            claim(rows, sets.members[min(entry + AHEAD, last)])
+            rows[sets.members[entry]] = decay * rows[sets.members[entry]] + drift
     sets.current[family], sets.decay[family], sets.drift[family] = -1, 1, zeros(rows)
 
 
 @inline
 def _open_set(rows: Table, sets: OpenSets, family: int, chosen: int) -> None:
     close_set(rows, sets, family)
-    total, last = zeros(rows), len(sets.members) - 1
-    for entry in range(sets.indptr[chosen], sets.indptr[chosen + 1]):
-        prefetch(rows, sets.members[min(entry + AHEAD, last)])
+    total, last = zeros(rows), sets.indptr[chosen + 1] - 1
+    for entry in range(sets.indptr[chosen], last + 1):
+        claim(rows, sets.members[min(entry + AHEAD, last)])
         total += rows[sets.members[entry]]
     sets.current[family], sets.total[family] = chosen, total
 
@@ -79,7 +93,7 @@ def set_vector(rows: Table, sets: OpenSets, family: int, example: int) -> Vector
     total = sets.total[family]
     if skipped >= 0:
         total -= sets.decay[family] * rows[skipped] + sets.drift[family]
-    return float32(1 / math.sqrt(size)) * total
+    return sets.strengths[family] / np.sqrt(size) * total
 
 
 @inline
@@ -88,7 +102,7 @@ def advance_set(rows: Table, sets: OpenSets, family: int, example: int, push: Ve
     size, skipped = _size(sets, family, example), sets.skipped[example, family]
     if size == 0:
         return
-    push *= float32(1 / math.sqrt(size))
+    push *= sets.strengths[family] / np.sqrt(size)
     decay, drift = sets.decay[family], sets.drift[family]
     sets.decay[family], sets.drift[family] = keep * decay, keep * drift + push
     sets.total[family] = keep * sets.total[family] + size * push

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
 from penchant.kernels.sparse import Sparse
 
 
@@ -24,24 +24,21 @@ def find(matrix: Sparse, rows: Tensor, columns: Tensor) -> Tensor:
     return torch.from_numpy(entries).view(columns.shape)
 
 
-@inline
-def position_in(ordered: ndarray, wanted: int) -> int:
-    """A binary search with no branch to mispredict. −1 if absent."""
-    low, size = np.uint64(0), np.uint64(len(ordered))
-    while size > 1:
-        half = size >> np.uint64(1)
-        low += half * np.uint64(ordered[low + half] <= wanted)
-        size -= half
-    return int(np.int64(low)) if size > 0 and ordered[low] == wanted else -1
-
-
 @kernel
 def _find(
     indptr: ndarray, indices: ndarray, rows: ndarray, wanted: ndarray, entries: ndarray, start: int, stop: int
 ) -> None:
+    """A row's searches advance together, so that none waits for its last comparison."""
     for n in range(start, stop):
-        first = indptr[rows[n]]
-        row = indices[first : indptr[rows[n] + 1]]
-        for column in range(wanted.shape[1]):
-            position = position_in(row, wanted[n, column])
-            entries[n, column] = first + position if position >= 0 else -1
+        first, size, found = indptr[rows[n]], indptr[rows[n] + 1] - indptr[rows[n]], entries[n]
+        for column in range(len(found)):
+            found[column] = first if size else -1
+        if size == 0:
+            continue
+        while size > 1:
+            half = size >> 1
+            for column in range(len(found)):
+                found[column] += half * (indices[np.uint64(found[column] + half)] <= wanted[n, column])
+            size -= half
+        for column in range(len(found)):
+            found[column] = found[column] if indices[np.uint64(found[column])] == wanted[n, column] else -1

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from penchant.kernels.cpu.logistic import exp
 from penchant.kernels.cpu.schedule import in_stages, interleaved
-from penchant.kernels.cpu.simd import Table, prefetch
+from penchant.kernels.cpu.simd import Table, claim, prefetch
 from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
 
 AHEAD = 6
@@ -78,9 +78,9 @@ def _steps(
     loss, odds = 0.0, 1.0
     for step in range(len(triples)):
         n, later = interleaved(step, len(triples)), interleaved(step + AHEAD, len(triples))
-        prefetch(user_factors, triples[later, 0])
-        prefetch(item_factors, triples[later, 1])
-        prefetch(item_factors, triples[later, 2])
+        claim(user_factors, triples[later, 0])
+        claim(item_factors, triples[later, 1])
+        claim(item_factors, triples[later, 2])
         u, i, j = triples[n, 0], triples[n, 1], triples[n, 2]
         p, liked, other = user_factors[u], item_factors[i], item_factors[j]
         gap = liked - other

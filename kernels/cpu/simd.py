@@ -212,14 +212,25 @@ def reaches(_: Any, vector: VectorType, threshold: Any) -> Any:
     return types.boolean(vector, threshold), lower
 
 
-@intrinsic
-def prefetch(_: Any, table: TableType, row: Any) -> Any:
-    """Start loading a row. The kernels are bound by gathers, so this hides most of their wait."""
-
-    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        for address, _ in _chunk_addresses(context, builder, signature, args)[:16]:  # hardware fetches the rest
+def _define_prefetch(to_write: bool) -> Any:
+    def typer(_: Any, source: Any, position: Any) -> Any:
+        def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+            if isinstance(source, TableType):  # the hardware fetches the rest of a long row
+                addresses = [address for address, _ in _chunk_addresses(context, builder, signature, args)[:16]]
+            else:
+                addresses = [builder.gep(context.make_array(source)(context, builder, args[0]).data, [args[1]])]
             kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, INT, INT, INT])
             function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-            builder.call(function, [builder.bitcast(address, cgutils.voidptr_t), INT(0), INT(3), INT(1)])
+            for address in addresses:
+                builder.call(
+                    function, [builder.bitcast(address, cgutils.voidptr_t), INT(int(to_write)), INT(3), INT(1)]
+                )
 
-    return types.none(table, row), lower
+        return types.none(source, position), lower
+
+    return intrinsic(typer)
+
+
+# Each starts loading a table's row or an array's element. Kernels are bound by gathers, so this hides most waits.
+prefetch = _define_prefetch(to_write=False)
+claim = _define_prefetch(to_write=True)  # also takes the line from other cores

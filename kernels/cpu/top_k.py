@@ -8,7 +8,6 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
-from penchant.kernels.cpu.lookup import position_in
 from penchant.kernels.cpu.simd import LANES, Table, reaches, zeros
 from penchant.kernels.cpu.threads import in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
@@ -69,6 +68,16 @@ def _pack(source: ndarray, items: ndarray, panels: ndarray) -> None:
 
 
 @inline
+def _contains(ordered: ndarray, item: int) -> bool:
+    low, size = 0, len(ordered)
+    while size > 1:
+        half = size >> 1
+        low += half * (ordered[low + half] <= item)
+        size -= half
+    return size > 0 and ordered[low] == item
+
+
+@inline
 def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scores: Table) -> None:
     """Six queries against sixteen items. A short tile repeats its last query."""
     last, factors = len(tile) - 1, queries.shape[1]
@@ -126,7 +135,7 @@ def _search(
                         score = scores[slot, lane]
                         if not is_worse(best_scores[query, 0], best_items[query, 0], score, item):
                             continue
-                        if (allowed is None or allowed[item]) and position_in(history, item) < 0:
+                        if (allowed is None or allowed[item]) and not _contains(history, item):
                             replace_worst(best_items[query], best_scores[query], k, item, score)
     for query in range(first_query, last_query + 1):
         sort_heap(best_items[query], best_scores[query])

@@ -46,6 +46,7 @@ class Feature(NamedTuple):
     A value below 1 makes a parameter learn more slowly and shrink more. A pair feature must be a scalar.
     """
 
+    name: str  # features of one name share their parameters
     role: str
     about: About
     examples: Tensor
@@ -54,12 +55,12 @@ class Feature(NamedTuple):
 
     @classmethod
     def each(
-        cls, role: str, about: About, keys: Tensor, values: Tensor | float = 1, where: Tensor | None = None
+        cls, name: str, role: str, about: About, keys: Tensor, values: Tensor | float = 1, where: Tensor | None = None
     ) -> "Feature":
         """One entry for each example, or for those that `where` marks."""
         examples = torch.arange(len(keys), dtype=torch.int32, device=keys.device)
         columns = examples, keys.long(), torch.as_tensor(values, device=keys.device).float().expand(len(keys))
-        return cls(role, about, *(columns if where is None else (column[where] for column in columns)))
+        return cls(name, role, about, *(columns if where is None else (column[where] for column in columns)))
 
 
 class Term(nn.Module):
@@ -87,7 +88,7 @@ class Term(nn.Module):
         """Fill the buffers from the training data."""
 
     def features(self, query: Query) -> Iterator[Feature]:
-        """At most eight features, the same ones in the same order for any query."""
+        """The same features, of at most eight names, in the same order for any query."""
         yield from ()
 
     @property
@@ -124,6 +125,7 @@ class SetTerm(Term):
     """Adds |S|^-½ Σ_{j∈S} y_j to the user side, for a set S of items, with a y of its own for each item."""
 
     splits_users = False  # whether a user has several sets
+    strength = 1.0  # as a feature's value
 
     @property
     def sets(self) -> Sparse:

@@ -48,7 +48,4 @@ class Session(RatingTerm, name="session"):
         start = line.run_starts[end - 1]
         mood = (line.sums[end] - line.sums[start]) / (end - start) - (line.sums[end] - line.sums[first]) / (end - first)
         lengths = (end - start).clamp(1, 16).log2()
-        yield Feature.each("weight", "user", lengths, STRENGTH * mood, where=in_run & (start > first))
-
-
-STRENGTH = 0.3
+        yield Feature.each("mood", "weight", "user", lengths, 0.3 * mood, where=in_run & (start > first))

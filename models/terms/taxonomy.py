@@ -8,8 +8,6 @@ from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.models.terms.base import Feature, Query, RatingTerm, user_key
 
-V = dict(bias=0.7, factor=0.5, level=0.3, rated=0.3)
-
 
 class Taxonomy(RatingTerm, name="taxonomy"):
     """An item's bias and factor include its ancestors', and never its children's. A user has a bias for each level.
@@ -29,11 +27,11 @@ class Taxonomy(RatingTerm, name="taxonomy"):
         lineages, _ = taxonomy.nodes.take(query.items)
         examples, nodes = lineages.rows, lineages.indices.long()
         share = lineages.counts[examples].rsqrt()  # so that five genres move no more than one
-        yield Feature("bias", "item", examples, nodes, V["bias"] * share)
-        yield Feature("item", "item", examples, nodes, V["factor"] * share)
+        yield Feature("bias", "bias", "item", examples, nodes, 0.7 * share)
+        yield Feature("factor", "item", "item", examples, nodes, share)
 
         levels = taxonomy.levels[query.items].long()
-        yield Feature.each("bias", "pair", user_key(query.users, levels), V["level"])
+        yield Feature.each("level", "bias", "pair", user_key(query.users, levels), 0.1)
 
         ancestors = taxonomy.node_items[nodes]
         entries = kernels.find(self.data.seen, query.users[examples], ancestors)
@@ -44,4 +42,4 @@ class Taxonomy(RatingTerm, name="taxonomy"):
             return_inverse=True, return_counts=True
         )
         means = torch.zeros_like(counts, dtype=deviations.dtype).index_add_(0, which, deviations) / counts
-        yield Feature("weight", "pair", (slots >> 32).int(), slots & 0xFFFFFFFF, V["rated"] * means)
+        yield Feature("rated", "weight", "pair", (slots >> 32).int(), slots & 0xFFFFFFFF, 0.15 * means)

@@ -10,7 +10,6 @@ from penchant.datamodules.interactions import Interactions
 from penchant.models.terms.base import BIN_BITS, Feature, Query, Term, item_key, user_key
 
 DAY = 86_400
-V = dict(user_bin=0.5, item_bin=0.3, user_day=0.7, knots=0.5, tod_bias=0.4, tod_factor=0.3, tf=1.0)
 
 
 class TimeTerm(Term):
@@ -46,20 +45,17 @@ class Date(TimeTerm, name="date"):
 
     def features(self, query: Query) -> Iterator[Feature]:
         users, bins, knots = query.users, self.date_bins(query), self.settings.date_knots
-        yield Feature.each("bias", "user", user_key(users, bins), V["user_bin"])
-        yield Feature.each("bias", "item", item_key(query.items, bins), V["item_bin"])
+        yield Feature.each("user bias", "bias", "user", user_key(users, bins), 0.2)
+        yield Feature.each("item bias", "bias", "item", item_key(query.items, bins), 0.3)
         days = (query.times.nan_to_num() // DAY).long() % 2**BIN_BITS
-        yield Feature.each("bias", "user", user_key(users, days), V["user_day"], where=~query.times.isnan())
+        yield Feature.each("day", "bias", "user", user_key(users, days), 0.5, where=~query.times.isnan())
         if knots < 2:
-            yield Feature.each("user", "user", user_key(users, bins), V["knots"])
+            yield Feature.each("taste", "user", "user", user_key(users, bins), 0.5)
             return
         position = self.progress(query) * (knots - 1)
         before = position.long().clamp(max=knots - 2)
-        ends = [
-            Feature.each("user", "user", user_key(users, knot), V["knots"] * (1 - (position - knot).abs()))
-            for knot in (before, before + 1)
-        ]
-        yield Feature("user", "user", *(torch.cat([end[column] for end in ends]) for column in (2, 3, 4)))  # type: ignore[misc]
+        for knot in (before, before + 1):
+            yield Feature.each("taste", "user", "user", user_key(users, knot), 0.5 * (1 - (position - knot).abs()))
 
 
 class TimeOfDay(TimeTerm, name="time_of_day"):
@@ -67,8 +63,8 @@ class TimeOfDay(TimeTerm, name="time_of_day"):
 
     def features(self, query: Query) -> Iterator[Feature]:
         keys, timed = user_key(query.users, self.day_bins(query)), ~query.times.isnan()
-        yield Feature.each("bias", "user", keys, V["tod_bias"], where=timed)
-        yield Feature.each("user", "user", keys, V["tod_factor"], where=timed)
+        yield Feature.each("bias", "bias", "user", keys, 0.4, where=timed)
+        yield Feature.each("taste", "user", "user", keys, 0.3, where=timed)
 
 
 class TimeFactors(TimeTerm, name="time_factors"):
@@ -77,6 +73,6 @@ class TimeFactors(TimeTerm, name="time_factors"):
     products = ("w", "x"), ("w", "y"), ("x", "y")
 
     def features(self, query: Query) -> Iterator[Feature]:
-        yield Feature.each("w", "user", user_key(query.users), V["tf"])
-        yield Feature.each("x", "user", self.date_bins(query), V["tf"])
-        yield Feature.each("y", "user", self.day_bins(query), V["tf"], where=~query.times.isnan())
+        yield Feature.each("w", "w", "user", user_key(query.users))
+        yield Feature.each("x", "x", "user", self.date_bins(query))
+        yield Feature.each("y", "y", "user", self.day_bins(query), where=~query.times.isnan())

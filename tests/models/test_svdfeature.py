@@ -82,8 +82,8 @@ PLANTED = {
 }
 
 
-def rmse(term, effects):
-    service = generate(users=1000, items=1300, events=50_000, effects=effects)
+def rmse(term, effects, items=1300):
+    service = generate(users=1000, items=items, events=60_000, effects=effects)
     fit = penchant.fit(
         "mf",
         service.events().drop(columns="plays"),
@@ -104,7 +104,8 @@ def rmse_with_nothing_to_find():
 @pytest.mark.parametrize("term", TERMS)
 def test_a_term_finds_its_planted_effect_and_does_no_harm_without_it(term, rmse_with_nothing_to_find):
     planted = replace(NONE, **{PLANTED[term]: 0.7})
-    assert rmse([term], planted) < 0.99 * rmse([], planted)
+    items = 520 if term == "local_implicit" else 1300  # a minute's few ratings say little until items are well known
+    assert rmse([term], planted, items) < 0.99 * rmse([], planted, items)
     assert rmse([term], NONE) < 1.01 * rmse_with_nothing_to_find
 
 
@@ -156,9 +157,9 @@ def test_a_prediction_ignores_the_rest_of_its_call_and_times_outside_take_the_ne
 
 
 def test_unlabeled_pairs_inform_the_implicit_term():
-    service = generate(users=1000, items=1300, events=50_000, effects=replace(NONE, choice=0.7))
+    service = generate(users=4000, items=520, events=120_000, effects=replace(NONE, choice=0.7))
     events = service.events()[["user", "item", "rating"]]
-    labelled = events.index % 4 == 0
+    labelled = events.index % 6 == 0
     without, informed = (
         penchant.fit("svdpp", events[labelled], unlabeled=extra, factors=8, refit=False).metrics["test"]["rmse"]
         for extra in (None, events[~labelled])

@@ -1,0 +1,61 @@
+"""From features that name their parameters by key to entries that name rows of a table."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from penchant import kernels
+from penchant.kernels import Sparse
+from penchant.kernels.features import Entries, Sets
+from penchant.models.terms import Feature
+
+
+class Keyed(NamedTuple):
+    """Entries whose rows are places in `keys`."""
+
+    entries: Entries
+    keys: Tensor
+
+
+def keyed(features: list[tuple[Feature, int]], examples: int) -> Keyed | None:
+    """Gathers features, each with its kind, by example."""
+    if not features:
+        return None
+    owners, keys, values = (
+        torch.cat([getattr(feature, name) for feature, _ in features]) for name in ("examples", "keys", "values")
+    )
+    kinds = torch.cat([torch.full_like(feature.values, kind, dtype=torch.uint8) for feature, kind in features])
+    keys, places = kernels.distinct(keys)
+    indptr, (places, values, kinds) = kernels.group_by(owners, examples, places, values, kinds)
+    return Keyed(Entries(Sparse(indptr, places), values, kinds), keys)
+
+
+def looked_up(part: Keyed | None, table_keys: Tensor) -> Entries | None:
+    """The entries whose keys are among the sorted `table_keys`."""
+    if part is None or not len(table_keys):
+        return None
+    (matrix, values, kinds), keys = part
+    rows = torch.searchsorted(table_keys, keys, out_int32=True).clamp_(max=len(table_keys) - 1)
+    matrix, known = Sparse(matrix.indptr, rows.index_select(0, matrix.indices)), table_keys[rows] == keys
+    if known.all():
+        return Entries(matrix, values, kinds)
+    known = known.index_select(0, part.entries.rows.indices)
+    return Entries(matrix.where(known), values[known], kinds[known])
+
+
+def numbered_afresh(parts: list[Keyed | None], no_keys: Tensor) -> tuple[Entries | None, Tensor]:
+    """The parts end to end, and the sorted keys of a table with a row for each key that occurs."""
+    keys = kernels.distinct(torch.cat([no_keys, *(part.keys for part in parts if part)]))[0].sort().values
+    if not len(keys):
+        return None, keys
+    rows, values, kinds = zip(*(entries for part in parts if (entries := looked_up(part, keys))), strict=True)
+    return Entries(Sparse.stack(rows), torch.cat(values), torch.cat(kinds)), keys
+
+
+def joined_sets(parts: list[Sets]) -> Sets | None:
+    if not parts:
+        return None
+    return parts[0]._replace(
+        chosen=torch.cat([part.chosen for part in parts]), skipped=torch.cat([part.skipped for part in parts])
+    )

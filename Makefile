@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test bench
+.PHONY: run test bench test-gpu bench-gpu
 
 run: $(READY)
 	$(BIN)/python train.py model=bpr
@@ -16,6 +16,14 @@ test: $(READY)
 bench: $(READY)
 	$(BIN)/pip install -q -c constraints.txt -e ".[bench]"
 	$(BIN)/python -m benchmarks.ranking_speed
+
+# These two use the Python on the path, which must have a CUDA build of torch.
+test-gpu:
+	$(PYTHON) -c "import torch; assert torch.cuda.is_available(), 'torch finds no CUDA device'"
+	$(PYTHON) -m pytest -q tests/cuda tests/kernels tests/models -k "cuda or triton"
+
+bench-gpu:
+	$(PYTHON) -m benchmarks.gpu_speed
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

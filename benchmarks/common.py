@@ -16,7 +16,7 @@ from penchant.datamodules import synthetic
 SHAPES = {
     "films": (138_000, 27_000, 37_000_000),
     "music": (360_000, 290_000, 27_000_000),
-    "small": (6000, 4000, 1_800_000),
+    "small": (9000, 4000, 3_000_000),
 }
 CACHE = Path(tempfile.gettempdir()) / "penchant-benchmarks"
 

@@ -34,6 +34,7 @@ def race_training(shape: str, train: csr_matrix, test: csr_matrix, options: argp
             64,
             options.bpr_epochs,
             penchant=partial(peers.penchant_bpr, train),
+            longer=partial(lambda factors, epochs: peers.penchant_bpr(train, factors, epochs * 6 // 5)),  # ours again
             implicit=partial(peers.implicit_bpr, train),
             cornac=partial(peers.cornac_bpr, peers.cornac_dataset(train)),
         )
@@ -62,7 +63,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=["ials", "bpr", "top-k"], default=["ials", "bpr", "top-k"])
     parser.add_argument("--factors", nargs="+", type=int, default=[64, 128])
     parser.add_argument("--ials-epochs", type=int, default=6)
-    parser.add_argument("--bpr-epochs", type=int, default=15)
+    parser.add_argument("--bpr-epochs", type=int, default=10)
     parser.add_argument("--repeats", type=int, default=2)
     options = parser.parse_args()
     for shape in options.shapes:

@@ -52,7 +52,7 @@ def surprise_fit(kind: type, train: pd.DataFrame, **settings: Any) -> Callable[[
 def libmf_fit(train: pd.DataFrame, factors: int) -> Callable[[], Predictor]:
     from libmf import mf
 
-    rows = train[["user", "item", "rating"]].to_numpy(np.float32)
+    rows = np.ascontiguousarray(train[["user", "item", "rating"]], np.float32)
 
     def fit() -> Predictor:
         model = mf.MF(
@@ -66,7 +66,7 @@ def libmf_fit(train: pd.DataFrame, factors: int) -> Callable[[], Predictor]:
             lambda_q2=0.05,
         )
         model.fit(rows)
-        return lambda test: model.predict(test[["user", "item"]].to_numpy(np.float32))
+        return lambda test: model.predict(np.ascontiguousarray(test[["user", "item"]], np.float32))
 
     return fit
 

@@ -52,17 +52,18 @@ class DataModule(LightningDataModule, Generic[Batch]):
 
     def batches(self, epoch: int) -> Iterator[Batch]:
         order_seed, *seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + self.slices).tolist()
-        generator = torch.Generator().manual_seed(order_seed)
+        device = self.examples_per_user.device
+        generator = torch.Generator(device).manual_seed(order_seed)
         users = self.examples_per_user.nonzero().squeeze(1).int()
-        users = users[torch.randperm(len(users), generator=generator)]
-        edges = torch.arange(1, self.slices) * self.examples // self.slices
+        users = users[torch.randperm(len(users), generator=generator, device=device)]
+        edges = torch.arange(1, self.slices, device=device) * self.examples // self.slices
         cuts = torch.searchsorted(self.examples_per_user[users].cumsum(0), edges).tolist()
         for some_users, seed in zip(users.tensor_split(cuts), seeds, strict=True):
             examples = self.slice(some_users, seed)
             if self.batch_size is None:
                 yield examples
             else:
-                shuffled = torch.randperm(len(examples), generator=generator)
+                shuffled = torch.randperm(len(examples), generator=generator, device=device)
                 yield from (examples[part] for part in shuffled.tensor_split(self.batches_per_slice))
 
     def train_dataloader(self) -> Epoch:

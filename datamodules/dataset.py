@@ -109,22 +109,22 @@ class Dataset:
 
     @property
     def duplicates(self) -> str:
-        return self.settings.duplicates or ("sum" if self.feedback == "implicit" else "last")
+        return self.settings.duplicate_rule(self.feedback)
 
     @property
     def split_method(self) -> str:
         return self.settings.split or ("random" if self.rows.times is None else "last")
 
-    def merge(self, rows: Rows, shape: tuple[int, int] | None = None) -> Interactions:
+    def merge(self, rows: Rows) -> Interactions:
         data = Interactions.from_rows(
-            rows, shape or (len(self.users), len(self.items)), self.duplicates, self.settings.min_value
+            rows, (len(self.users), len(self.items)), self.duplicates, self.settings.min_value
         )
         if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
             raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
         return replace(data, facts=self.facts, unlabeled=self.unlabeled)
 
     def with_validation(self, rows: Rows) -> Rows:
-        return rows if self.val_rows is None else Rows.join(rows, self.val_rows).by_pair()
+        return rows if self.val_rows is None else rows.with_sorted(self.val_rows)
 
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""

@@ -7,6 +7,7 @@ import numpy as np
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.rows import Rows
+from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.datamodules.splits import TEST, TRAIN, VAL, assign_parts
 
 MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
@@ -39,22 +40,26 @@ def split(dataset: Dataset, seed: int) -> Split | None:
     shares = dict.fromkeys(wanted, settings.holdout)
     parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed)
     train = dataset.merge(rows[parts == TRAIN])
-    val = _hold_out(dataset, rows[parts == VAL] if dataset.val_rows is None else dataset.val_rows, train)
+    context = (len(dataset.users), len(dataset.items)), settings, dataset.feedback
+    val = hold_out(rows[parts == VAL] if dataset.val_rows is None else dataset.val_rows, train, *context)
     usable = len(val.rows.likes.indices if dataset.feedback == "implicit" else val.rows)
     if dataset.val_rows is None and usable < MIN_HELD_OUT:
         return None
     if not np.any(parts == TEST):
         return Split(method, train, val, None)
     earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
-    return Split(method, train, val, _hold_out(dataset, rows[parts == TEST], earlier))
+    return Split(method, train, val, hold_out(rows[parts == TEST], earlier, *context))
 
 
 def test_file(dataset: Dataset, known: Interactions) -> HeldOut:
     assert dataset.test is not None
     rows, users, items = dataset.test
-    return _hold_out(dataset, rows, known, (len(users), len(items)))
+    return hold_out(rows, known, (len(users), len(items)), dataset.settings, dataset.feedback)
 
 
-def _hold_out(dataset: Dataset, rows: Rows, known: Interactions, shape: tuple[int, int] | None = None) -> HeldOut:
+def hold_out(
+    rows: Rows, known: Interactions, shape: tuple[int, int], settings: DataSettings, feedback: Feedback
+) -> HeldOut:
     repeated = known.has(rows.users, rows.items)
-    return HeldOut(dataset.merge(rows[~repeated], shape), known, int(rows.opens_pair()[repeated].sum()))
+    fresh = Interactions.from_rows(rows[~repeated], shape, settings.duplicate_rule(feedback), settings.min_value)
+    return HeldOut(fresh, known, int(rows.opens_pair()[repeated].sum()))

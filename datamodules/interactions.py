@@ -1,6 +1,6 @@
 """Merged interactions as a sparse users × items matrix: what a model trains on."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -41,10 +41,25 @@ class Interactions:
     def user_count(self) -> int:
         return len(self.seen.indptr) - 1
 
+    def rows(self) -> Rows:
+        times = None if self.times is None else self.times.numpy()
+        return Rows(self.seen.rows.numpy(), self.seen.indices.numpy(), self.values.numpy(), times)
+
+    def of_users(self, users: Tensor) -> "Interactions":
+        """Just these users, numbered from 0."""
+        seen, entries = self.seen.take(users)
+        times, unlabeled = (
+            None if self.times is None else self.times[entries],
+            self.unlabeled and self.unlabeled.take(users)[0],
+        )
+        return replace(self, seen=seen, values=self.values[entries], times=times, unlabeled=unlabeled, triples=None)
+
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""
-        rows = torch.from_numpy(users).clamp(max=self.user_count - 1)
-        return (kernels.find(self.seen, rows, torch.from_numpy(items)) >= 0).numpy() & (users < self.user_count)
+        rows, columns = (
+            torch.from_numpy(ids).to(self.values.device) for ids in (users.clip(max=self.user_count - 1), items)
+        )
+        return (kernels.find(self.seen, rows, columns) >= 0).cpu().numpy() & (users < self.user_count)
 
     def is_like(self, values: Tensor) -> Tensor:
         return values >= self.min_value if self.min_value is not None and self.min_value > 0 else values > 0

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 from torch import Tensor
+from torch.nn.functional import pad
 
 from penchant.kernels import Sparse
 
@@ -23,3 +24,18 @@ class ItemFacts:
     features: Tensor | None = None  # (items, features)
     feature_names: tuple[str, ...] = ()
     taxonomy: Taxonomy | None = None
+
+    def padded(self, items: int) -> "ItemFacts":
+        """For a larger catalogue, of whose new items nothing is known."""
+        titles, features, taxonomy = self.titles, self.features, self.taxonomy
+        if titles is not None:
+            titles = pa.concat_arrays([titles, pa.nulls(items - len(titles), titles.type)])
+        if features is not None:
+            features = pad(features, (0, 0, 0, items - len(features)))
+        if taxonomy is not None:
+            taxonomy = Taxonomy(
+                taxonomy.nodes.padded(items),
+                taxonomy.node_items,
+                pad(taxonomy.levels, (0, items - len(taxonomy.levels))),
+            )
+        return ItemFacts(titles, features, self.feature_names, taxonomy)

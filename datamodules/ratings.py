@@ -45,7 +45,9 @@ class RatingsDataModule(DataModule[Ratings]):
             indptr, [entries] = kernels.group_by(runs, int(runs.max()) + 1, entries)
             self.users, self.runs = data.seen.rows, Sparse(indptr, entries)
             owners = self.users[entries[indptr[:-1]]]
-            indptr, [numbers] = kernels.group_by(owners, data.user_count, torch.arange(len(owners)).to(owners))
+            indptr, [numbers] = kernels.group_by(
+                owners, data.user_count, torch.arange(len(owners), dtype=torch.int32, device=owners.device)
+            )
             self.runs_by_user = Sparse(indptr, numbers)
 
     def slice(self, users: Tensor, seed: int) -> Ratings:

@@ -28,11 +28,17 @@ class Rows:
     def __getitem__(self, which: Any) -> "Rows":
         return Rows(**{name: column[which] for name, column in self.columns.items()})
 
-    @classmethod
-    def join(cls, *parts: "Rows") -> "Rows":
-        """The parts end to end, with the columns that all of them have."""
-        names = [name for name in parts[0].columns if all(name in part.columns for part in parts)]
-        return cls(**{name: np.concatenate([part.columns[name] for part in parts]) for name in names})
+    def with_sorted(self, later: "Rows") -> "Rows":
+        """Two sets of rows sorted by pair, as one. It has the columns that both have."""
+        ours, theirs = (rows.users.astype(np.int64) << 32 | rows.items for rows in (self, later))
+        places = ours.searchsorted(theirs, side="right")
+        return Rows(
+            **{
+                name: np.insert(column, places, later.columns[name])
+                for name, column in self.columns.items()
+                if name in later.columns
+            }
+        )
 
     def renumbered(self, users: ndarray, items: ndarray) -> "Rows":
         others = None if self.others is None else items[self.others]

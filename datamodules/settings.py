@@ -45,5 +45,8 @@ class DataSettings(Settings):
     split: Literal["random", "last", "time", "none"] | None
     holdout: Annotated[float, Field(gt=0, lt=0.5)]
 
+    def duplicate_rule(self, feedback: Feedback) -> str:
+        return self.duplicates or ("sum" if feedback == "implicit" else "last")
+
     def with_columns(self, **columns: Any) -> "DataSettings":
         return self.model_copy(update={"columns": self.columns.model_copy(update=columns)})

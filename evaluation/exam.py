@@ -5,6 +5,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from penchant.evaluation.breakdown import Outcomes
 from penchant.kernels import Sparse
 
 
@@ -20,6 +21,7 @@ class Exam(Protocol):
     monitor: str  # the metric that picks the best epoch
     higher_is_better: bool
     cost: float  # of one `measure`, in training examples
+    outcomes: Outcomes  # of the last `measure`, in a final exam
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
 
@@ -28,5 +30,5 @@ def sample(population: Tensor, size: int | None) -> Tensor:
     """At most `size` members, the same ones in every run."""
     if size is None or len(population) <= size:
         return population
-    chosen = torch.randperm(len(population), generator=torch.Generator().manual_seed(0))[:size]
-    return population[chosen.sort().values]
+    chosen = torch.randperm(len(population), generator=torch.Generator().manual_seed(0), device="cpu")[:size]
+    return population[chosen.sort().values.to(population.device)]

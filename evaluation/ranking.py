@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.kernels import Sparse
@@ -43,15 +44,19 @@ class RankingExam:
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
         kinds = RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
-        metrics = {f"{name}@{k}": kind(k) for k in CUTOFFS for name, kind in kinds.items()}
+        metrics = {f"{name}@{k}": kind(k).to(self.users.device) for k in CUTOFFS for name, kind in kinds.items()}
+        listed = torch.zeros_like(self.likes.indices, dtype=torch.bool)
         for users in self.users.split(USERS_AT_ONCE):
-            items, _ = scorer.top_k(users, max(CUTOFFS), self.seen)
-            hits, relevant = kernels.find(self.likes, users, items) >= 0, self.likes.counts[users]
+            found = kernels.find(self.likes, users, scorer.top_k(users, max(CUTOFFS), self.seen)[0])
+            hits, relevant = found >= 0, self.likes.counts[users]
+            listed[found[hits]] = True
             for metric in metrics.values():
                 metric.update(hits, relevant)
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
+            likes, entries = self.likes.take(self.users)
+            self.outcomes = Outcomes(self.users[likes.rows], likes.indices, listed[entries])
             results |= self._whole_list_metrics(scorer) | {"users": len(self.users)}
         return results
 
@@ -66,20 +71,21 @@ class RankingExam:
     def _whole_list_metrics(self, scorer: Scorer) -> dict[str, float]:
         """AUC, averaged over users, and Hu's expected percentile rank, weighted by value. Ties count half."""
         users = sample(self.users, int(np.clip(DENSE_SCORES // self.item_count, *DENSE_USERS)))
+        likes, values, history = kernels.moved((self.likes, self.values, self.seen), "cpu")
         areas, percentiles, weights = [], [], []
         for some_users in users.split(max(1, 2**22 // self.item_count)):
-            for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).numpy(), strict=True):
-                entries = slice(*self.likes.indptr[user : user + 2].tolist())
-                liked = self.likes.indices[entries].numpy()
+            for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).cpu().numpy(), strict=True):
+                entries = slice(*likes.indptr[user : user + 2].tolist())
+                liked = likes.indices[entries].numpy()
                 known = liked < self.item_count
-                seen = self.seen.indices[slice(*self.seen.indptr[user : user + 2].tolist())].numpy()
+                seen = history.indices[slice(*history.indptr[user : user + 2].tolist())].numpy()
                 liked_scores, others = (scores[liked[known]], np.delete(scores, np.concatenate([seen, liked[known]])))
                 if len(liked_scores) and len(others):
                     others_above = _count_above(others, liked_scores)
                     above = others_above + _count_above(liked_scores, liked_scores) - 0.5
                     areas.append(1 - others_above.mean() / len(others))
                     percentiles.append(above / (len(others) + len(liked_scores) - 1))
-                    weights.append(self.values[entries].numpy()[known])
+                    weights.append(values[entries].numpy()[known])
         if not areas:
             return {}
         rank = np.average(np.concatenate(percentiles), weights=np.concatenate(weights))

@@ -18,8 +18,8 @@ class RankingMetric(Metric):
     def __init__(self, k: int) -> None:
         super().__init__()
         self.k = k
-        self.add_state("total", torch.tensor(0, dtype=torch.float64), dist_reduce_fx="sum")
-        self.add_state("users", torch.tensor(0), dist_reduce_fx="sum")
+        self.add_state("total", torch.tensor(0, dtype=torch.float64, device="cpu"), dist_reduce_fx="sum")
+        self.add_state("users", torch.tensor(0, device="cpu"), dist_reduce_fx="sum")
 
     def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
         raise NotImplementedError

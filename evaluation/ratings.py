@@ -6,6 +6,7 @@ from torch.nn.functional import binary_cross_entropy
 from torchmetrics.functional import mean_absolute_error, mean_squared_error
 from torchmetrics.functional.classification import binary_auroc
 
+from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
 
 VALIDATION_ROWS = 200_000
@@ -28,6 +29,7 @@ class RatingExam:
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
         predicted, actual = scorer.predict(*self.pairs).double(), self.values.double()
+        self.outcomes = Outcomes(*self.pairs[:2], predicted, actual)
         if not self.labels:
             results = {
                 "rmse": mean_squared_error(predicted, actual, squared=False),

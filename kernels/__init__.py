@@ -1,35 +1,64 @@
-"""The primitives that all models share: tensors in, tensors out."""
+"""The primitives that all models share: tensors in, tensors out.
 
-from penchant.kernels.cpu.feature_sgd import feature_sgd
-from penchant.kernels.cpu.grouping import distinct, group_by
-from penchant.kernels.cpu.item_neighbors import item_neighbors
-from penchant.kernels.cpu.least_squares import least_squares
-from penchant.kernels.cpu.lookup import find
-from penchant.kernels.cpu.pairwise_sgd import pairwise_sgd
-from penchant.kernels.cpu.random import fill_uniform
-from penchant.kernels.cpu.sampling import sample_triples
-from penchant.kernels.cpu.shuffle import shuffle_rows
-from penchant.kernels.cpu.threads import in_parallel
-from penchant.kernels.cpu.top_k import Catalogue, catalogue, top_k
-from penchant.kernels.memory import in_pieces, new_table
-from penchant.kernels.sparse import Sparse
+Each has a Numba version in cpu/, which documents it, and a twin of the same name in cuda/.
+"""
 
-__all__ = [
-    "Catalogue",
-    "Sparse",
-    "catalogue",
-    "distinct",
-    "feature_sgd",
-    "fill_uniform",
-    "find",
-    "group_by",
-    "in_parallel",
-    "in_pieces",
-    "item_neighbors",
-    "least_squares",
-    "new_table",
-    "pairwise_sgd",
-    "sample_triples",
-    "shuffle_rows",
-    "top_k",
-]
+from collections.abc import Callable
+from functools import wraps
+from importlib import import_module
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+
+from penchant.kernels.cpu import feature_sgd as _feature_sgd
+from penchant.kernels.cpu import grouping as _grouping
+from penchant.kernels.cpu import item_neighbors as _item_neighbors
+from penchant.kernels.cpu import least_squares as _least_squares
+from penchant.kernels.cpu import lookup as _lookup
+from penchant.kernels.cpu import pairwise_sgd as _pairwise_sgd
+from penchant.kernels.cpu import random as _random
+from penchant.kernels.cpu import sampling as _sampling
+from penchant.kernels.cpu import shuffle as _shuffle
+from penchant.kernels.cpu import top_k as _top_k
+from penchant.kernels.cpu.threads import in_parallel as in_parallel
+from penchant.kernels.memory import in_pieces as in_pieces
+from penchant.kernels.memory import moved as moved
+from penchant.kernels.memory import new_table as new_table
+from penchant.kernels.sparse import Sparse as Sparse
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def cuda_twin(primitive: Callable) -> Callable:
+    """Imported on first use, since a CPU build of torch has no Triton."""
+    return getattr(import_module(primitive.__module__.replace(".cpu.", ".cuda.")), primitive.__name__)
+
+
+def choose(primitive: Callable, first: Any) -> Callable:
+    """The one place where the device picks the code."""
+    tensor = first if isinstance(first, torch.Tensor) else first[0]
+    return cuda_twin(primitive) if tensor.is_cuda else primitive
+
+
+def _by_device(primitive: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    @wraps(primitive)
+    def dispatch(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        return choose(primitive, arguments[0])(*arguments, **keywords)
+
+    return dispatch
+
+
+least_squares = _by_device(_least_squares.least_squares)
+pairwise_sgd = _by_device(_pairwise_sgd.pairwise_sgd)
+feature_sgd = _by_device(_feature_sgd.feature_sgd)
+sample_triples = _by_device(_sampling.sample_triples)
+catalogue = _by_device(_top_k.catalogue)
+top_k = _by_device(_top_k.top_k)
+item_neighbors = _by_device(_item_neighbors.item_neighbors)
+
+distinct = _by_device(_grouping.distinct)
+fill_uniform = _by_device(_random.fill_uniform)
+find = _by_device(_lookup.find)
+group_by = _by_device(_grouping.group_by)
+shuffle_rows = _by_device(_shuffle.shuffle_rows)

@@ -1,16 +1,22 @@
-"""Large tensors, allocated and filled without waste."""
+"""Large tensors, allocated, filled and moved without waste."""
 
 from collections.abc import Callable
+from dataclasses import fields, is_dataclass, replace
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+Movable = TypeVar("Movable")
+
 CACHED_ELEMENTS = 2**18
 
 
-def new_table(rows: int, columns: int) -> Tensor:
+def new_table(rows: int, columns: int, device: torch.device | None = None) -> Tensor:
     """Zeros that start on a cache line. NumPy asks for huge pages, which speed up gathers; torch does not."""
+    if device is not None and device.type != "cpu":
+        return torch.zeros(rows, columns, device=device)
     memory = np.zeros(rows * columns + 32, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return torch.from_numpy(memory[start : start + rows * columns].reshape(rows, columns))
@@ -19,8 +25,20 @@ def new_table(rows: int, columns: int) -> Tensor:
 def in_pieces(function: Callable[[Tensor], Tensor], source: Tensor, out: Tensor | None = None) -> Tensor:
     """A function of each row that keeps its shape, applied so that its temporaries stay small and in cache."""
     if out is None:
-        out = new_table(len(source), source[:1].numel()).view_as(source)
-    rows = max(CACHED_ELEMENTS // max(source[:1].numel(), 1), 1)
+        out = new_table(len(source), source[:1].numel(), source.device).view_as(source)
+    rows = max((CACHED_ELEMENTS if source.is_cpu else 256 * CACHED_ELEMENTS) // max(source[:1].numel(), 1), 1)
     for piece, result in zip(source.split(rows), out.split(rows), strict=True):
         result.copy_(function(piece))
     return out
+
+
+def moved(value: Movable, device: torch.device | str) -> Movable:
+    """A tensor, or the tuples and dataclasses that hold tensors, on another device."""
+    parts: Any = value
+    if isinstance(value, Tensor):
+        parts = value.to(device)
+    elif isinstance(value, tuple | list):
+        parts = getattr(value, "_make", type(value))([moved(part, device) for part in value])
+    elif is_dataclass(value) and not isinstance(value, type):
+        parts = replace(value, **{field.name: moved(getattr(value, field.name), device) for field in fields(value)})
+    return parts

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import embedding_bag
 
 
 class Sparse(NamedTuple):
@@ -51,6 +52,10 @@ class Sparse(NamedTuple):
         """The rows of each part in turn."""
         return cls.from_counts(torch.cat([part.counts for part in parts]), torch.cat([part.indices for part in parts]))
 
+    def padded(self, rows: int) -> "Sparse":
+        """With empty rows added, up to that many."""
+        return Sparse(torch.cat([self.indptr, self.indptr[-1:].expand(rows + 1 - len(self.indptr))]), self.indices)
+
     def where(self, keep: Tensor) -> "Sparse":
         """The same rows, with only the entries that the mask keeps."""
         kept_before = torch.nn.functional.pad(keep.cumsum(0), (1, 0))
@@ -59,5 +64,9 @@ class Sparse(NamedTuple):
     def sum_rows(self, values: Tensor) -> Tensor:
         return torch.segment_reduce(values, "sum", offsets=self.indptr, unsafe=True)
 
-    def to(self, device: torch.device) -> "Sparse":
-        return Sparse(self.indptr.to(device), self.indices.to(device))
+    def times(self, table: Tensor, values: Tensor | None = None) -> Tensor:
+        """The product with a dense table. The entries are `values`, or ones."""
+        offsets = self.indptr.to(self.indices.dtype)
+        return embedding_bag(
+            self.indices, table, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
+        )

@@ -1,7 +1,7 @@
 """Alternating least squares on the recorded ratings."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -70,29 +70,42 @@ class ALS(RatingModel, name="als"):
     def teardown(self, stage: str) -> None:
         del self.by_item
 
-    def fused_step(self, batch: Pairs) -> float:
+    def fused_step(self, batch: Pairs) -> float | Tensor:
         users, items = (self.user_factors, self.user_biases), (self.item_factors, self.item_biases)
         if self.by_item:
             self.solve(*items, *users, *self.by_item)
         user_part = self.solve(*users, *items, self.data.seen, self.data.values)
-        return user_part + float(self.learns_items * self.penalty(*items))
+        return user_part + self.learns_items * self.penalty(*items)
 
     def solve(
-        self, factors: Tensor, biases: Tensor, fixed: Tensor, fixed_biases: Tensor, pattern: Sparse, ratings: Tensor
-    ) -> float:
+        self,
+        factors: Tensor,
+        biases: Tensor,
+        fixed: Tensor,
+        fixed_biases: Tensor,
+        pattern: Sparse,
+        ratings: Tensor,
+        exact: bool = False,
+    ) -> float | Tensor:
         """Half an epoch. A bias is one more factor, whose partner is always 1."""
         settings = self.settings
         rows = torch.column_stack([factors, biases])
         partners = torch.column_stack([fixed, torch.full_like(fixed_biases, settings.biases)])
         targets = self.scale.targets(ratings).sub_(fixed_biases.index_select(0, pattern.indices))
         diagonal = rows.new_tensor([settings.regularization] * factors.shape[1] + [settings.bias_regularization])
-        steps = settings.cg_steps if settings.solver == "cg" else None
+        steps = settings.cg_steps if settings.solver == "cg" and not exact else None
         objective = kernels.least_squares(
             rows, partners, pattern, torch.ones_like(targets), targets, diagonal, rows.new_zeros(len(rows)), steps
         )
         factors.copy_(rows[:, :-1])
         biases.copy_(rows[:, -1])
-        return objective + float(targets.square().sum())
+        return objective + targets.square().sum()
+
+    def fold_in(self, newcomers: Self) -> None:
+        seen = newcomers.data.seen
+        items, places = kernels.distinct(seen.indices)
+        tables = newcomers.user_factors, newcomers.user_biases, self.item_factors[items], self.item_biases[items]
+        self.solve(*tables, Sparse(seen.indptr, places), newcomers.data.values, exact=True)
 
     def remedy(self) -> str:
         return "Raise model.regularization." if self.fused else super().remedy()

@@ -9,6 +9,7 @@ from lightning import LightningModule
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
+from penchant import kernels
 from penchant.datamodules import settings
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.dataset import Needs
@@ -57,6 +58,7 @@ class Model(LightningModule):
     name: ClassVar[str]
     feedback: ClassVar[settings.Feedback] = "implicit"
 
+    user_tables: tuple[str, ...] = ()  # weights with a row for each user; `forget` also finds them by their shape
     usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
     loss_limit = math.inf  # a mean loss past this has diverged
@@ -75,17 +77,6 @@ class Model(LightningModule):
         self.save_hyperparameters(self.settings.model_dump(), logger=False)
         if self.fused and type(self).fused_step is Model.fused_step:
             raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
-
-    @classmethod
-    def restored(cls, data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Self:
-        """A model with saved weights. Tensors that `initialize` would have sized take the saved sizes."""
-        with torch.random.fork_rng(devices=[]):
-            model = cls(data, settings)
-        for name, tensor in model.state_dict(keep_vars=True).items():
-            if not tensor.numel() and name in weights:
-                tensor.data = torch.empty_like(weights[name])
-        model.load_state_dict(weights)
-        return model.eval()
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         """The score of each (user, item) pair: (n,), (n,) → (n,)."""
@@ -118,7 +109,7 @@ class Model(LightningModule):
     def initialize(self) -> None:
         """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""
 
-    def fused_step(self, batch: Any) -> float:
+    def fused_step(self, batch: Any) -> float | Tensor:
         """Descend `loss` in place with a kernel, and return the batch's loss."""
         raise NotImplementedError
 
@@ -134,6 +125,48 @@ class Model(LightningModule):
         """The rising function that turns the inner product into the score."""
         return products
 
+    def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor | None]:
+        """The users and offsets of `vectors`, for a model whose item side takes time to build."""
+        vectors = self.vectors(time)
+        assert vectors is not None
+        return vectors.users, vectors.offsets
+
+    def tastes(self, side: str) -> Tensor | None:
+        """The "user" or "item" factors that `similar` compares, if the model has any."""
+        return None
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        """Parts that add up to the score before the link. A part is a name, or an item of the user's."""
+        raise self.cannot("explain a score")
+
+    def fold_in(self, newcomers: Self) -> None:
+        """Fit the user weights of a model that shares this one's item weights."""
+        raise self.cannot("serve new users from their history")
+
+    def warm_start(self, old: Self) -> None:
+        """`initialize`, and then take over what a model with fewer users and items has learnt."""
+        self.initialize()
+        self.take_rows(old.state_dict())
+
+    def take_rows(self, weights: dict[str, Tensor]) -> None:
+        ours = self.state_dict()
+        for name, tensor in weights.items():
+            (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
+
+    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
+        """The state with only the `kept` users, or given None with that many new ones at zero."""
+        weights = self.state_dict()
+        for name in self.user_tables:
+            weights[name] = (
+                weights[name].new_zeros(users, *weights[name].shape[1:]) if kept is None else weights[name][kept]
+            )
+        return weights
+
+    def cannot(self, verb: str) -> InputError:
+        return InputError(
+            f"This model cannot {verb}. Use one that can, such as {'ials' if self.feedback == 'implicit' else 'mf'}."
+        )
+
     @property
     def fused(self) -> bool:
         return self.settings.optimizer == "fused"
@@ -146,6 +179,19 @@ class Model(LightningModule):
     def example_cost(self) -> float:
         """The time to train on one example, in plain SGD steps. It spaces out validation."""
         return 2 if self.fused else 30
+
+    @property
+    def feature_bytes(self) -> int:
+        """What training holds for each interaction, besides the matrix."""
+        return 0
+
+    def place(self, device: torch.device) -> Self:
+        """Move the weights and the data, before either is used."""
+        data = kernels.moved(self.data, device) if self.data.values.device != device else self.data
+        for module in self.modules():
+            if hasattr(module, "data"):
+                module.data = data  # type: ignore[assignment]
+        return self.to(device)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
@@ -182,7 +228,7 @@ class Model(LightningModule):
             self.logger.log_metrics(metrics, self.current_epoch + 1)
 
     def _refuse_divergence(self, loss: float) -> None:
-        if loss < self.loss_limit and all(weights.detach().sum().isfinite() for weights in self.parameters()):
+        if loss < self.loss_limit and math.isfinite(sum(weights.detach().sum() for weights in self.parameters())):
             return
         raise InputError(
             f"Training diverged in epoch {self.current_epoch + 1}, with a loss of {loss:.3g}. {self.remedy()}"

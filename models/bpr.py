@@ -1,8 +1,9 @@
 """Bayesian personalised ranking (Rendle, Freudenthaler, Gantner, Schmidt-Thieme 2009)."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
+import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -10,8 +11,10 @@ from torch.nn.functional import logsigmoid
 from penchant import kernels
 from penchant.datamodules.triples import Sampler, Triples, TriplesDataModule
 from penchant.models.factors import FactorModel
+from penchant.models.newton import newton_rows
 
 CANDIDATES_PER_EPOCH = 2**24
+FOLD_IN_NEGATIVES = 16
 
 
 class BPR(FactorModel, name="bpr"):
@@ -68,7 +71,7 @@ class BPR(FactorModel, name="bpr"):
         penalty = sum(strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True))
         return -logsigmoid((user * (liked - other)).sum(1)).sum() + penalty / 2
 
-    def fused_step(self, batch: Triples) -> float:
+    def fused_step(self, batch: Triples) -> float | Tensor:
         return kernels.pairwise_sgd(
             self.user_factors,
             self.item_factors,
@@ -79,3 +82,32 @@ class BPR(FactorModel, name="bpr"):
             self.regularization,
             batch.seed,
         )
+
+    def fold_in(self, newcomers: Self) -> None:
+        """The same loss over a few uniform negatives for each like, with the items held still."""
+        data = newcomers.data
+        users = (data.seen.counts < data.item_count).nonzero().squeeze(1).int()
+        _, liked, others = kernels.sample_triples(
+            data.likes, data.seen, users, None, data.item_count, FOLD_IN_NEGATIVES, 0
+        )
+        gaps = (self.item_factors[liked][:, None] - self.item_factors[others]).flatten(0, 1)
+        indptr = data.likes.offsets(users) * FOLD_IN_NEGATIVES
+        ridge = (indptr.diff() + FOLD_IN_NEGATIVES) * max(self.settings.regularization, 1e-3)
+
+        def derivatives(margins: Tensor) -> tuple[Tensor, Tensor]:
+            return (-margins).sigmoid(), margins.sigmoid() * (-margins).sigmoid()
+
+        newcomers.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        """The average user's score, then the user's own taste as a ridge fit on the items that they like."""
+        liked = self.data.likes.indices[slice(*self.data.likes.indptr[user : user + 2].tolist())]
+        average, q, history = self.user_factors.mean(0), self.item_factors[item], self.item_factors[liked]
+        gramian = history.T @ history
+        gramian.diagonal().add_(gramian.trace() / len(gramian) + 1e-6)
+        shares = history @ torch.linalg.solve(gramian, self.user_factors[user] - average) * (history @ q)
+        rest = {
+            "average user": float(average @ q),
+            "remainder": float((self.user_factors[user] - average) @ q - shares.sum()),
+        }
+        return {**dict(zip(liked.tolist(), shares.tolist(), strict=True)), **rest}

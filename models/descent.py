@@ -1,21 +1,24 @@
 """Rating models that learn by SGD, one rating at a time."""
 
 from collections.abc import Iterator
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
 from penchant.kernels.features import Descent, Features, Loss, Weights
+from penchant.models.newton import newton_rows
 from penchant.models.rating import RatingModel
 
 # (learning rate, factor λ, bias λ). A sigmoid flattens the gradient, so it takes longer steps and less λ.
 SUITED = {Loss.SQUARED: (0.01, 0.07, 0.05), Loss.SQUARED_SIGMOID: (0.2, 0.003, 0.002), Loss.LOG: (0.03, 0.03, 0.01)}
+UNEXPLAINED = 0.6  # about the share of the ratings' variance that a trained model leaves
 MIN_STEPS = 5000  # a tiny table needs more epochs to be learnt at all
 
 
@@ -76,6 +79,7 @@ class FeatureDescent(RatingModel):
         return self.cost(self.logits(batch.users, batch.items, batch.times), batch.values) + self.penalty(batch)
 
     def setup(self, stage: str) -> None:
+        self.offset = float(self.scale.offset)
         self.targets, self.features = kernels.in_pieces(self.scale.targets, self.data.values), Features()
 
     def teardown(self, stage: str) -> None:
@@ -85,12 +89,12 @@ class FeatureDescent(RatingModel):
         """The tables that `features` refer to, and their λ."""
         return (self.user_biases[:0], self.user_factors[:0], self.user_factors[:0]), 0.0
 
-    def fused_step(self, batch: Ratings) -> float:
+    def fused_step(self, batch: Ratings) -> float | Tensor:
         settings, (tables, feature_strength) = self.settings, self.feature_weights()
         weights = Weights(self.user_factors, self.item_factors, self.user_biases, self.item_biases, *tables)
         descent = Descent(
             self.data_loss,
-            float(self.scale.offset),
+            self.offset,
             settings.learning_rate,
             settings.regularization,
             settings.bias_regularization,
@@ -102,3 +106,36 @@ class FeatureDescent(RatingModel):
         return kernels.feature_sgd(
             weights, self.features, batch.users, batch.items, batch.entries, self.targets, descent, batch.seed
         )
+
+    @cached_property
+    def user_prior(self) -> tuple[Tensor, Tensor]:
+        """The mean of the trained users' factors and bias, and how strongly a new user is drawn to it."""
+        variance, mean = torch.var_mean(
+            torch.column_stack([self.user_factors, self.user_biases]).detach(), 0, correction=0
+        )
+        noise = (
+            1
+            if self.data_loss == Loss.LOG
+            else UNEXPLAINED * self.scale.targets(self.data.values).var(correction=0) + 1e-6
+        )
+        return mean, noise / variance.clamp(min=1e-6)
+
+    def fold_in(self, newcomers: Self) -> None:
+        """The most likely factors and bias under `user_prior`. Early stopping shrank the others more than λ says."""
+        data, (mean, precision) = newcomers.data, self.user_prior
+        rest, user_side, item_side = newcomers.sides(data.seen.rows, data.seen.indices, data.times)
+        partners, targets = pad(item_side, (0, 1), value=1), self.scale.targets(data.values)
+        start = rest + (user_side * item_side).sum(1) + partners @ mean
+
+        def derivatives(products: Tensor) -> tuple[Tensor, Tensor]:
+            if self.data_loss == Loss.SQUARED:
+                return targets - start - products, torch.ones_like(products)
+            chance = (start + products).sigmoid()
+            miss, slope = targets - chance, chance * (1 - chance)
+            return (miss, slope) if self.data_loss == Loss.LOG else (miss * slope, slope * slope)
+
+        rows = mean + newton_rows(
+            data.seen.indptr, partners, derivatives, precision, precision.new_zeros(data.user_count)
+        )
+        newcomers.user_factors.copy_(rows[:, :-1])
+        newcomers.user_biases.copy_(rows[:, -1])

@@ -15,6 +15,7 @@ class FactorModel(Model):
     class Settings(Model.Settings):
         factors: Factors
 
+    user_tables: tuple[str, ...] = ("user_factors",)
     initial_norm = 0.1
 
     def __init__(self, data: Interactions, settings: Any) -> None:
@@ -33,3 +34,6 @@ class FactorModel(Model):
 
     def vectors(self, time: float | None = None) -> Vectors:
         return Vectors(self.user_factors, self.item_factors)
+
+    def tastes(self, side: str) -> Tensor | None:
+        return (self.user_factors if side == "user" else self.item_factors) if self.settings.factors else None

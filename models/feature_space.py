@@ -5,7 +5,6 @@ from functools import cached_property
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag
 
 from penchant import kernels
 from penchant.datamodules.interactions import Interactions
@@ -13,9 +12,10 @@ from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
 from penchant.models.keyed import Keyed, joined_sets, keyed, looked_up, numbered_afresh
 from penchant.models.terms import Feature, Query, SetTerm, Term
-from penchant.models.terms.base import KEY_BITS, About
+from penchant.models.terms.base import KEY_BITS, About, with_users_renumbered
 
 ROWS_AT_ONCE = 2**16
+TABLE_KEYS = {"scalars": "scalar_keys", "factors": "factor_keys"}
 SCALAR_KINDS = {"bias": BIAS, "weight": WEIGHT}
 
 
@@ -41,9 +41,12 @@ class FeatureSpace(nn.Module):
         self.scalars, self.factors = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0, factors))
         self.set_factors = nn.Parameter(kernels.new_table(len(self.set_terms) * data.item_count, factors))
 
-    def initialize(self, norm: float) -> None:
-        for term in self.listed:
+    def initialize(self, norm: float, old: "FeatureSpace | None" = None) -> None:
+        """Find the keys that occur. Those that an `old` space has start from its weights."""
+        for position, term in enumerate(self.listed):
             term.initialize()
+            if old:
+                term.inherit(old.listed[position])
         parts = [self._describe(query) for query in self._training_queries()]
         scalar, self.scalar_keys = numbered_afresh([scalar for scalar, _, _ in parts], self.scalar_keys)
         latent, self.factor_keys = numbered_afresh([latent for _, latent, _ in parts], self.factor_keys)
@@ -51,11 +54,34 @@ class FeatureSpace(nn.Module):
             scalar, latent, self.products, joined_sets([sets for _, _, sets in parts if sets])
         )
         width = self.factors.shape[1]
-        self.scalars.data = torch.zeros(len(self.scalar_keys))
-        self.factors.data = kernels.new_table(len(self.factor_keys), width)
+        self.scalars.data = self.scalars.new_zeros(len(self.scalar_keys))
+        self.factors.data = kernels.new_table(len(self.factor_keys), width, self.factors.device)
         if latent and self.products:  # a product of zeros would never move
             rows = kernels.distinct(latent.rows.indices[latent.kinds > ITEM_SIDE])[0].sort().values
-            self.factors.data[rows] = torch.randn(len(rows), width) * norm / width**0.5
+            self.factors.data[rows] = torch.randn(len(rows), width, device="cpu").to(rows.device) * norm / width**0.5
+
+        if old:
+            self._inherit(old)
+
+    def _inherit(self, old: "FeatureSpace") -> None:
+        for table, keys in TABLE_KEYS.items():
+            ours, theirs = getattr(self, keys), getattr(old, keys)
+            if len(ours):
+                rows = torch.searchsorted(ours, theirs).clamp_(max=len(ours) - 1)
+                getattr(self, table).data[rows[ours[rows] == theirs]] = getattr(old, table).data[ours[rows] == theirs]
+        for family, rows in enumerate(old.set_factors.data.split(old.data.item_count)):
+            self.set_factors.data[family * self.data.item_count :][: len(rows)] = rows
+
+    def keyed_for(self, kept: Tensor | None) -> dict[str, Tensor]:
+        """The keyed tables with no user's rows but the `kept` users', which are renumbered from 0."""
+        numbers = self.scalar_keys.new_full((self.data.user_count,), -1)
+        if kept is not None:
+            numbers[kept] = torch.arange(len(kept), device=kept.device)
+        weights = {}
+        for table, keys in TABLE_KEYS.items():
+            stays, renumbered = with_users_renumbered(getattr(self, keys), numbers)
+            weights |= {table: getattr(self, table).data[stays], keys: renumbered[stays]}
+        return weights
 
     def _training_queries(self) -> Iterator[Query]:
         data = self.data
@@ -64,9 +90,9 @@ class FeatureSpace(nn.Module):
             part = slice(start, start + ROWS_AT_ONCE)
             yield Query.at(users[part], data.seen.indices[part], None if data.times is None else data.times[part])
 
-    def _numbered(self, query: Query, about: About | None = None) -> Iterator[Feature]:
+    def _numbered(self, query: Query, about: About | None = None, terms: int | None = None) -> Iterator[Feature]:
         """Features with keys that are unique across terms."""
-        for position, term in enumerate(self.listed):
+        for position, term in enumerate(self.listed[:terms]):
             if about == "pair" and not term.has_pair_features:
                 continue
             numbers: dict[str, int] = {}
@@ -95,21 +121,24 @@ class FeatureSpace(nn.Module):
                 return sets.chosen[:, family] - sets.chosen[:, family].min()
         return None
 
-    def _describe(self, query: Query, about: About | None = None) -> tuple[Keyed | None, Keyed | None, Sets | None]:
-        features = list(self._numbered(query, about))
+    def _describe(
+        self, query: Query, about: About | None = None, terms: int | None = None
+    ) -> tuple[Keyed | None, Keyed | None, Sets | None]:
+        features = list(self._numbered(query, about, terms))
         scalar = [(feature, SCALAR_KINDS[feature.role]) for feature in features if feature.role in SCALAR_KINDS]
         latent = [(feature, self.groups[feature.role]) for feature in features if feature.role not in SCALAR_KINDS]
-        sets = self._sets(query) if self.set_terms and about in (None, "user") else None
+        sets = self._sets(query, terms) if self.set_terms and about in (None, "user") else None
         return keyed(scalar, len(query.users)), keyed(latent, len(query.users)), sets
 
-    def encode(self, query: Query, about: About | None = None) -> Features:
-        scalar, latent, sets = self._describe(query, about)
+    def encode(self, query: Query, about: About | None = None, terms: int | None = None) -> Features:
+        """With `about`, only the features about that; with `terms`, only that many of the terms."""
+        scalar, latent, sets = self._describe(query, about, terms)
         return Features(looked_up(scalar, self.scalar_keys), looked_up(latent, self.factor_keys), self.products, sets)
 
-    def _sets(self, query: Query) -> Sets:
+    def _sets(self, query: Query, terms: int | None) -> Sets:
         chosen, skipped, first_set = [], [], 0
         for n, term in enumerate(self.set_terms):
-            sets, items = term.choose(query)
+            sets, items = term.choose(query) if term in self.listed[:terms] else [torch.full_like(query.users, -1)] * 2
             chosen.append(torch.where(sets >= 0, sets + first_set, -1))
             skipped.append(torch.where(items >= 0, items + n * self.data.item_count, -1))
             first_set += len(term.sets.indptr) - 1
@@ -134,7 +163,7 @@ class FeatureSpace(nn.Module):
         if features.latent:
             rows, values, groups = features.latent
             vectors = [
-                _weighted_sums(self.factors, rows.where(groups == group), values[groups == group])
+                rows.where(groups == group).times(self.factors, values[groups == group])
                 for group in range(features.groups)
             ]
             user_side, item_side = user_side + vectors[USER_SIDE], item_side + vectors[ITEM_SIDE]
@@ -174,18 +203,12 @@ class FeatureSpace(nn.Module):
         return torch.cat(totals), torch.cat(sides)
 
 
-def _weighted_sums(table: Tensor, rows: Sparse, values: Tensor | None) -> Tensor:
-    return embedding_bag(
-        rows.indices, table, rows.indptr.int(), mode="sum", per_sample_weights=values, include_last_offset=True
-    )
-
-
 def _set_sums(sets: Sets, table: Tensor) -> tuple[Tensor, Tensor]:
     """Σ table[member] and the count of members, for each example and family. Each distinct set is summed once."""
     distinct, which = sets.chosen.clamp(min=0).unique(return_inverse=True)
     members, _ = sets.members.take(distinct)
     skips = sets.skipped >= 0
-    sums = _weighted_sums(table, members, None)[which]
+    sums = members.times(table)[which]
     if skips.any():
         sums = sums - table[sets.skipped] * skips[..., None]
     sizes = (members.counts[which] - skips.long()) * (sets.chosen >= 0)

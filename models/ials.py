@@ -1,7 +1,8 @@
 """Implicit alternating least squares (Hu, Koren, Volinsky 2008)."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
@@ -20,6 +21,12 @@ class Side(NamedTuple):
     weights: Tensor  # c − 1
     targets: Tensor  # c · preference
     ridge: Tensor  # each row's λ
+
+
+def eigenbasis(table: Tensor) -> tuple[Tensor, Tensor]:
+    """The rotation that makes a table's Gramian diagonal, after that diagonal."""
+    diagonal, rotation = torch.linalg.eigh((table.T @ table).double().nan_to_num())
+    return diagonal.float().clamp(min=0), rotation.float()
 
 
 class ImplicitALS(FactorModel, name="ials"):
@@ -86,22 +93,52 @@ class ImplicitALS(FactorModel, name="ials"):
             + item_share * self.by_item.ridge @ q.square().sum(1)
         )
 
-    def fused_step(self, batch: Pairs) -> float:
+    def fused_step(self, batch: Pairs) -> float | Tensor:
         self.solve(self.item_factors, self.user_factors, self.by_item)
         user_part = self.solve(self.user_factors, self.item_factors, self.by_user)
         item_penalty = self.by_item.ridge @ torch.linalg.vector_norm(self.item_factors, dim=1).square()
-        return user_part + float(self.by_user.targets.sum() + item_penalty)
+        return user_part + self.by_user.targets.sum() + item_penalty
 
-    def solve(self, solved: Tensor, fixed: Tensor, side: Side) -> float:
+    def solve(self, solved: Tensor, fixed: Tensor, side: Side) -> float | Tensor:
         """Half an epoch. Both tables first turn so that the Gramian is diagonal, which changes no score."""
-        gramian = (fixed.T @ fixed).double().nan_to_num()
-        diagonal, rotation = (part.float() for part in torch.linalg.eigh(gramian))
+        diagonal, rotation = eigenbasis(fixed)
         for table in (solved, fixed):
             kernels.in_pieces(lambda rows: rows @ rotation, table, out=table)
         steps = self.settings.cg_steps if self.settings.solver == "cg" else None
         return kernels.least_squares(
-            solved, fixed, side.pattern, side.weights, side.targets, diagonal.clamp(min=0), side.ridge, steps
+            solved, fixed, side.pattern, side.weights, side.targets, diagonal, side.ridge, steps
         )
+
+    @cached_property
+    def item_basis(self) -> tuple[Tensor, Tensor]:
+        """Of the trained items."""
+        return eigenbasis(self.item_factors.detach())
+
+    def fold_in(self, newcomers: Self) -> None:
+        data, (diagonal, rotation) = newcomers.data, self.item_basis
+        side = self.side(data.seen, data.values, data.item_count)
+        items, places = kernels.distinct(data.seen.indices)
+        rows, turned = newcomers.user_factors, self.item_factors[items] @ rotation
+        kernels.least_squares(
+            rows, turned, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, None
+        )
+        rows.copy_(rows @ rotation.T)
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        """Each liked item j gives c_uj · q_iᵀ (λI + QᵀC_uQ)⁻¹ q_j. The remainder is what the solver left."""
+        data, (diagonal, rotation) = self.data.of_users(torch.tensor([user], device=self.device)), self.item_basis
+        side, history = (
+            self.side(data.seen, data.values, data.item_count),
+            self.item_factors[data.seen.indices] @ rotation,
+        )
+        normal = torch.diag(diagonal + side.ridge) + history.T @ (side.weights[:, None] * history)
+        shares = side.targets * (history @ torch.linalg.solve(normal, self.item_factors[item] @ rotation))
+        liked = side.targets > 0
+        remainder = float(self.user_factors[user] @ self.item_factors[item] - shares.sum())
+        return {
+            **dict(zip(data.seen.indices[liked].tolist(), shares[liked].tolist(), strict=True)),
+            "remainder": remainder,
+        }
 
     def remedy(self) -> str:
         return (

@@ -17,3 +17,6 @@ class Popular(Model, name="popular"):
     def vectors(self, time: float | None = None) -> Vectors:
         popularity = self.data.popularity
         return Vectors(torch.ones(self.data.user_count, 1, device=popularity.device), popularity[:, None])
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        return {"likes": float(self.data.popularity[item])}

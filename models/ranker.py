@@ -1,7 +1,7 @@
 """Scores and top-k lists from any model, by the fastest route that it offers."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
@@ -23,18 +23,59 @@ class Ranker:
     `time` is the moment that lists are for, in Unix seconds.
     """
 
-    def __init__(self, model: "Model", time: float | None = None) -> None:
-        self.model, self.time, self.item_count = model, time, model.data.item_count
+    def __init__(self, model: "Model", time: float | None = None, item_side: "Ranker | None" = None) -> None:
+        self.model, self.time, self.item_count, self.item_side = model, time, model.data.item_count, item_side
+        self._later: Ranker | None = None
+        self._directions: dict[str, tuple[Tensor, Any]] = {}
+
+    def at(self, time: float) -> "Ranker":
+        """The last one is kept, for repeated calls at one moment."""
+        ranker = self._later if self._later and self._later.time == time else Ranker(self.model, time)
+        self._later = ranker
+        return ranker
+
+    def with_users_of(self, model: "Model") -> "Ranker":
+        """For a model that shares this one's item weights."""
+        return Ranker(model, self.time, self)
 
     @cached_property
     def vectors(self) -> "Vectors | None":
         with torch.no_grad():
-            return self.model.vectors(self.time)
+            if self.item_side is None or self.item_side.vectors is None:
+                return self.model.vectors(self.time)
+            users, offsets = self.model.user_vectors(self.time)
+            return self.item_side.vectors._replace(users=users, offsets=offsets)
 
     @cached_property
-    def _catalogue(self) -> kernels.Catalogue:
+    def _catalogue(self) -> Any:
         assert self.vectors is not None
-        return kernels.catalogue(self.vectors.items.detach())
+        return self.item_side._catalogue if self.item_side else kernels.catalogue(self.vectors.items.detach())
+
+    @cached_property
+    def _fallback_catalogue(self) -> Any:
+        return kernels.catalogue(self.fallback.item_scores[:, None])
+
+    def stranger_top_k(self, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        return self._top_k_of(self.fallback.item_scores.new_ones(1, 1), self._fallback_catalogue, k, allowed)
+
+    def _top_k_of(self, query: Tensor, catalogue: Any, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        seen = self.model.data.seen
+        return kernels.top_k(query, catalogue, k, seen, seen.indptr.new_full((1,), -1), allowed)
+
+    @torch.no_grad()
+    def nearest(self, side: str, number: int, k: int) -> tuple[Tensor, Tensor]:
+        """The other users or items of highest cosine. Those whose factors were never trained are left out."""
+        if side not in self._directions:
+            if (tastes := self.model.tastes(side)) is None:
+                raise self.model.cannot("find similar users or items")
+            unit = torch.nn.functional.normalize(tastes.detach(), eps=1e-30)
+            self._directions[side] = unit, kernels.catalogue(unit)
+        (unit, catalogue), data = self._directions[side], self.model.data
+        allowed = (data.seen.counts if side == "user" else data.item_counts) > 0
+        allowed |= side == "item" and data.facts.features is not None
+        allowed[number] = False
+        numbers, scores = self._top_k_of(unit[number : number + 1], catalogue, k, allowed)
+        return numbers[numbers >= 0], scores[numbers >= 0]
 
     @cached_property
     def fallback(self) -> Fallback:

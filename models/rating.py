@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.settings import Feedback
@@ -52,6 +53,7 @@ class RatingModel(FactorModel):
         factors: Annotated[int, Field(ge=0, le=2048)]
 
     feedback: ClassVar[Feedback] = "ratings"
+    user_tables = "user_factors", "user_biases"
     max_epochs = 500
 
     def __init__(self, data: Interactions, settings: Any) -> None:
@@ -75,9 +77,14 @@ class RatingModel(FactorModel):
         """Whether the item factors are the features of `data.items`, and so are not learnt."""
         return False
 
+    def sides(self, users: Tensor, items: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+        """For each pair, z = the first + the second · the third."""
+        biases = self.scale.offset + self.user_biases[users] + self.item_biases[items]
+        return biases, self.user_factors[users], self.item_factors[items]
+
     def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
-        """z for each pair."""
-        return self.scale.offset + self.user_biases[users] + self.item_biases[items] + super().score(users, items)
+        rest, user_side, item_side = self.sides(users, items, times)
+        return rest + (user_side * item_side).sum(-1)
 
     def link(self, products: Tensor) -> Tensor:
         return self.scale.ratings(products)
@@ -88,8 +95,28 @@ class RatingModel(FactorModel):
     def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         return self.link(self.logits(users, items, times))
 
+    def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor]:
+        return pad(self.user_factors, (0, 1), value=1), self.scale.offset + self.user_biases
+
     def vectors(self, time: float | None = None) -> Vectors:
-        users = torch.column_stack([self.user_factors, torch.ones_like(self.user_biases)])
-        return Vectors(
-            users, torch.column_stack([self.item_factors, self.item_biases]), self.scale.offset + self.user_biases
-        )
+        users, offsets = self.user_vectors(time)
+        return Vectors(users, torch.column_stack([self.item_factors, self.item_biases]), offsets)
+
+    def parts(self, user: int, item: int, time: float | None) -> dict[str, Tensor]:
+        """What makes up z, besides the offset."""
+        products = self.user_factors[user] * self.item_factors[item]
+        parts = {"user bias": self.user_biases[user], "item bias": self.item_biases[item]}
+        if self.has_given_features(self.data, self.settings):
+            return parts | {
+                name: each for name, each in zip(self.data.facts.feature_names, products, strict=True) if each
+            }
+        return parts | ({"factors": products.sum()} if self.settings.factors else {})
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        """Parts of z under a sigmoid, and otherwise of the rating itself."""
+        scale = self.scale
+        mean, unit = (scale.offset, 1.0) if scale.sigmoid else (scale.origin, float(scale.unit))
+        return {
+            "overall mean": float(mean),
+            **{name: unit * float(part) for name, part in self.parts(user, item, time).items()},
+        }

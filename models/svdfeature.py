@@ -1,11 +1,12 @@
 """The SVDFeature family (Zheng, Chen, Liu, Yang, Yu 2012): `bias`, `mf`, `neighbors`, `svdpp` and `svdfeature`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 from torch import Tensor
+from torch.nn.functional import pad
 
 from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
@@ -65,6 +66,10 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def example_cost(self) -> float:
         return super().example_cost * (1 + len(self.settings.terms)) / 2
 
+    @property
+    def feature_bytes(self) -> int:
+        return 80 * len(self.settings.terms)
+
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
         yield "terms", [name for name, kind in Term.registry.items() if not kind.missing(self.data)]
@@ -77,16 +82,14 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def datamodule(self) -> RatingsDataModule:
         return RatingsDataModule(self.data, self.batch_size, self.space.runs() if self.fused else None)
 
-    def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
-        features = self.space.encode(Query.at(users, items, times))
-        terms, user_side, item_side = self.space.evaluate(features, self.user_factors[users], self.item_factors[items])
-        return (
-            self.scale.offset
-            + self.user_biases[users]
-            + self.item_biases[items]
-            + terms
-            + (user_side * item_side).sum(1)
+    def sides(
+        self, users: Tensor, items: Tensor, times: Tensor | None, terms: int | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        biases, p, q = super().sides(users, items, times)
+        scalars, user_side, item_side = self.space.evaluate(
+            self.space.encode(Query.at(users, items, times), terms=terms), p, q
         )
+        return biases + scalars, user_side, item_side
 
     def penalty(self, batch: Ratings) -> Tensor:
         settings = self.settings
@@ -111,15 +114,37 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization
 
+    def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor]:
+        scalars, users = self.space.side("user", self.user_factors, time)
+        return pad(users, (0, 1), value=1), self.scale.offset + self.user_biases + scalars
+
     def vectors(self, time: float | None = None) -> Vectors:
-        user_terms, users = self.space.side("user", self.user_factors, time)
-        item_terms, items = self.space.side("item", self.item_factors, time)
+        (users, offsets), (scalars, items) = self.user_vectors(time), self.space.side("item", self.item_factors, time)
         return Vectors(
-            torch.column_stack([users, torch.ones_like(user_terms)]),
-            torch.column_stack([items, self.item_biases + item_terms]),
-            self.scale.offset + self.user_biases + user_terms,
-            complete=not self.space.has_pair_features,
+            users, torch.column_stack([items, self.item_biases + scalars]), offsets, not self.space.has_pair_features
         )
+
+    def tastes(self, side: Any) -> Tensor | None:
+        factors = super().tastes(side)
+        return None if factors is None else self.space.side(side, factors, None)[1]
+
+    def parts(self, user: int, item: int, time: float | None) -> dict[str, Tensor]:
+        """Each term gets the change in z when it joins those before it."""
+        users, items = (torch.tensor([number], dtype=torch.int32, device=self.device) for number in (user, item))
+        times = None if time is None else torch.tensor([time], dtype=torch.float64, device=self.device)
+        stages = (self.sides(users, items, times, count) for count in range(len(self.space.terms) + 1))
+        gains = torch.cat([rest + (user_side * item_side).sum(1) for rest, user_side, item_side in stages]).diff()
+        return super().parts(user, item, time) | dict(zip(self.space.terms, gains, strict=True))
+
+    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
+        return super().weights_for(kept, users) | {
+            f"space.{name}": each for name, each in self.space.keyed_for(kept).items()
+        }
+
+    def warm_start(self, old: Self) -> None:
+        super().initialize()
+        self.space.initialize(self.initial_norm if self.settings.factors else 0, old.space)
+        self.take_rows({name: each for name, each in old.state_dict().items() if not name.startswith("space.")})
 
     def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         return self.space.scalar_sum(self.space.encode(Query.at(users, items, times), about="pair").scalar, len(users))

@@ -5,6 +5,7 @@ from typing import Any
 
 from penchant import model_file
 from penchant.datamodules.holdout import split
+from penchant.devices import choose_device
 from penchant.models import Model
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
@@ -29,6 +30,8 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
         return train(recipe, dataset, split(dataset, recipe.run.seed) if recipe.run.epochs is None else None)
 
 
-def load(path: str | os.PathLike, *, threads: int | None = None) -> Recommender:
-    """Open a model file, or the one in a run folder."""
-    return Recommender(*model_file.read(path), threads=threads)
+def load(path: str | os.PathLike, *, threads: int | None = None, device: str | None = None) -> Recommender:
+    """Open a model file, or the one in a run folder. It serves on a GPU if there is one, unless `device="cpu"`."""
+    contents = model_file.read(path)
+    contents.model.place(choose_device(device))
+    return Recommender(contents, threads)

@@ -1,8 +1,11 @@
-"""The `penchant` command."""
+"""The `penchant` command. Anything slow to import waits until a command needs it."""
 
-import sys
+import json
+import logging
+from collections.abc import Iterator
+from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -12,15 +15,33 @@ from penchant.terminal import command, slow_imports
 if TYPE_CHECKING:
     from penchant.recommender import Recommender
 
-app = typer.Typer(
-    help="Train recommenders and use them.",
-    no_args_is_help=True,
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
-)
+BYTES_PER_ROW = 200  # of a list, through all its copies on the way to the file
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+log = logging.getLogger(__name__)
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
+Rows = Annotated[Path, typer.Argument(help="A table like the one that the model trained on.")]
+Users = Annotated[list[str] | None, typer.Option("--user", help="A user's id. Repeat it for several.")]
+User = Annotated[str | None, typer.Option(help="A user's id.")]
+Item = Annotated[str | None, typer.Option(help="An item's id.")]
+K = Annotated[int, typer.Option("-k", help="The length of a list.")]
+Time = Annotated[str | None, typer.Option(help="The moment to score at, as Unix seconds or 2024-03-14T09:30.")]
+TableOutput = Annotated[Path | None, typer.Option("--output", help="Write a .csv, .parquet or .jsonl file.")]
+ModelOutput = Annotated[Path | None, typer.Option("--output", help="Write the new model to this file.")]
+InPlace = Annotated[bool, typer.Option("--in-place", help="Replace MODEL.")]
+
+
+@app.callback()
+def options(
+    plugin: Annotated[list[str] | None, typer.Option(help="Import a module that defines your own model.")] = None,
+) -> None:
+    """Train recommenders and use them."""
+    for name in plugin or []:
+        try:
+            import_module(name)
+        except ModuleNotFoundError as error:
+            raise InputError(f"--plugin {name}: {error}. Add its folder to PYTHONPATH.") from None
 
 
 def _load(path: Path) -> "Recommender":
@@ -29,41 +50,148 @@ def _load(path: Path) -> "Recommender":
     return load(path)
 
 
+def _deliver(parts: Any, output: Path | None) -> None:
+    from penchant.output import deliver
+
+    deliver(parts, output)
+
+
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def train(context: typer.Context) -> None:
     """Train a model: penchant train model=bpr data.path=plays.csv"""
-    from penchant.hydra_app import main
+    from penchant.hydra_app import run_trials
 
-    main(context.args)
+    run_trials(context.args)
 
 
 @app.command()
 def recommend(
     model: ModelPath,
-    user: Annotated[list[str] | None, typer.Option("--user", help="A user's id. Repeat it for several.")] = None,
-    k: Annotated[int, typer.Option("-k", help="Items for each user.")] = 10,
+    user: Users = None,
+    everyone: Annotated[bool, typer.Option("--all", help="Every user.")] = False,
+    history: Annotated[Path | None, typer.Option(help="Rows of people to serve, who may be new.")] = None,
+    k: K = 10,
+    allow: Annotated[list[str] | None, typer.Option(help="List only this item. Repeat it for several.")] = None,
+    deny: Annotated[list[str] | None, typer.Option(help="Never list this item. Repeat it for several.")] = None,
+    exclude_seen: Annotated[bool, typer.Option("--exclude-seen/--include-seen")] = True,
+    time: Time = None,
+    output: TableOutput = None,
+    memory: Annotated[int, typer.Option(min=1, help="Megabytes for lists in progress, besides the model.")] = 256,
 ) -> None:
-    """Print the best unseen items for some users."""
-    with command():
-        if not user:
-            raise InputError("Say whom to recommend for, with --user ID.")
-        lists = _load(model).recommend(user, k)
-        print(lists.to_string(index=False) if len(lists) else "No items are left to recommend.", file=sys.stdout)
+    """List the best items for some users or for all."""
+    if (user and everyone) or not (user or everyone or history):
+        raise InputError("Say whom to recommend for, with one of --user ID, --all or --history FILE.")
+    recommender = _load(model)
+    filters: dict[str, Any] = {
+        "history": history,
+        "allow": allow,
+        "deny": deny,
+        "exclude_seen": exclude_seen,
+        "time": time,
+    }
+    parts = recommender.recommend_in_batches(user, k, **filters, rows_at_once=memory * 2**20 // BYTES_PER_ROW)
+    _deliver(_with_progress(parts, len(recommender.users)) if everyone and output and not history else parts, output)
+
+
+def _with_progress(parts: Iterator[Any], users: int) -> Iterator[Any]:
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True)) as progress:
+        task = progress.add_task(f"Recommending for {users:,} users", total=users)
+        for part in parts:
+            yield part
+            progress.advance(task, int((part["rank"] == 1).sum()))
+        progress.update(task, completed=users)
 
 
 @app.command()
 def predict(
     model: ModelPath,
     pairs: Annotated[Path, typer.Argument(help="A table of users, items and perhaps times.")],
-    output: Annotated[Path | None, typer.Option(help="Write a .csv, .parquet or .jsonl file.")] = None,
+    output: TableOutput = None,
 ) -> None:
     """Score given pairs of users and items."""
-    with command():
-        scores = _load(model).predict(pairs)
-        from penchant.output import deliver
+    _deliver([_load(model).predict(pairs)], output)
 
-        deliver([scores], output)
+
+@app.command()
+def similar(model: ModelPath, item: Item = None, user: User = None, k: K = 10, output: TableOutput = None) -> None:
+    """List the items most like an item, or the users most like a user."""
+    _deliver([_load(model).similar(item, k, user=user)], output)
+
+
+@app.command()
+def explain(
+    model: ModelPath,
+    user: Annotated[str, typer.Option(help="A user's id.")],
+    item: Annotated[str, typer.Option(help="An item's id.")],
+    time: Time = None,
+    output: TableOutput = None,
+) -> None:
+    """Break a score into its parts."""
+    _deliver([_load(model).explain(user, item, time=time).astype({"part": str})], output)
+
+
+@app.command()
+def evaluate(model: ModelPath, rows: Rows) -> None:
+    """Print the test metrics on new rows, as JSON."""
+    print(json.dumps(_load(model).evaluate(rows), indent=2))
+
+
+def _destination(model: Path, output: Path | None, in_place: bool) -> Path:
+    if (output is None) != in_place:
+        raise InputError("Say where the new model goes, with either --output FILE or --in-place.")
+    path = output or model
+    if output and output.exists() and (not output.is_dir() or (output / "model.safetensors").exists()):
+        raise InputError(f"{output} exists. Choose another --output, or use --in-place to replace MODEL.")
+    return path
+
+
+@app.command()
+def update(
+    model: ModelPath,
+    rows: Rows,
+    output: ModelOutput = None,
+    in_place: InPlace = False,
+    epochs: Annotated[int | None, typer.Option(min=1, help="By default, an eighth of the first training's.")] = None,
+) -> None:
+    """Take in new rows, users and items."""
+    destination, newer = _destination(model, output, in_place), _load(model).update(rows, epochs=epochs)
+    newer.save(destination)
+    log.info(f"Saved {len(newer.users):,} users and {len(newer.items):,} items to {destination}.")
+
+
+@app.command()
+def forget(
+    model: ModelPath,
+    user: Annotated[list[str], typer.Option(help="A user's id. Repeat it for several.")],
+    output: ModelOutput = None,
+    in_place: InPlace = False,
+) -> None:
+    """Remove users' ids, rows and parameters."""
+    destination = _destination(model, output, in_place)
+    _load(model).forget(user).save(destination)
+    from penchant.run_folder import files_with_user_data
+
+    log.info(f"Saved to {destination}. Your training data is untouched.")
+    for path in files_with_user_data(model, including_model=not in_place):
+        print(f"Still holds their data: {path}")
+
+
+@app.command()
+def export(model: ModelPath, output: Annotated[Path, typer.Option(help="A folder.")], time: Time = None) -> None:
+    """Write user and item vectors for an inner-product index."""
+    _load(model).export(output, time=time)
+    log.info(f"Wrote users.parquet and items.parquet to {output}.")
+
+
+@app.command()
+def inspect(model: ModelPath) -> None:
+    """Print what a model file holds, as JSON."""
+    print(json.dumps(_load(model).inspect(), indent=2, ensure_ascii=False))
 
 
 def main() -> None:
-    app(prog_name="penchant")
+    with command():
+        app(prog_name="penchant")

@@ -12,6 +12,7 @@ from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
 
 from penchant.datamodules.interactions import Interactions
+from penchant.devices import refuse_if_too_large
 from penchant.errors import InputError, suggest
 from penchant.evaluation.exam import Exam
 from penchant.evaluation.progress import EpochBar, Throughput
@@ -37,12 +38,21 @@ Watcher = Callable[[str], Outputs]
 
 
 def fit_model(
-    recipe: Recipe, data: Interactions, epochs: int | None, exam: Exam | None, outputs: Outputs
+    recipe: Recipe,
+    data: Interactions,
+    epochs: int | None,
+    exam: Exam | None,
+    outputs: Outputs,
+    start: Callable[[Model], None] | None = None,
 ) -> tuple[Model, int]:
-    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds."""
-    with seeded(recipe.run.seed, recipe.run.deterministic), quiet_lightning():
+    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds.
+
+    `start` sets the first weights, in place of `initialize`.
+    """
+    with seeded(recipe.run.seed, recipe.run.deterministic, recipe.device), quiet_lightning():
         model = recipe.model(data, recipe.settings)
-        model.initialize()
+        refuse_if_too_large(model, recipe.device)
+        (start or recipe.model.initialize)(model.place(recipe.device))
         if not model.max_epochs:
             return model, 0
         datamodule = model.datamodule()
@@ -64,7 +74,7 @@ def fit_model(
             callbacks.insert(0, stopper)
 
         trainer = _trainer(
-            recipe.run.trainer,
+            recipe.run.trainer | {"accelerator": recipe.device.type},
             max_epochs=epochs or model.max_epochs,
             check_val_every_n_epoch=spacing,
             limit_val_batches=None if exam else 0,
@@ -73,20 +83,21 @@ def fit_model(
         )
         trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
         model.trainer = None
-    return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
+    # Lightning has moved the weights to the host.
+    return model.to(
+        recipe.device
+    ).eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
 
 
 def _trainer(settings: dict[str, Any], **ours: Any) -> Trainer:
     known = inspect.signature(Trainer).parameters
     for name in settings.keys() - known:
         raise InputError(f"There is no setting trainer.{name}. {suggest(name, known)}")
-    if settings["accelerator"] not in ("auto", "cpu") or settings["devices"] != 1:
-        raise InputError(
-            "Penchant trains in one process on the CPU. Leave trainer.accelerator and trainer.devices unset."
-        )
+    if settings["devices"] != 1 or settings.get("num_nodes", 1) != 1:
+        raise InputError("Penchant trains on one device. Leave trainer.devices and trainer.num_nodes at 1.")
     plain: dict[str, Any] = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
     plain |= {"num_sanity_val_steps": 0, "inference_mode": False}
-    arguments: dict[str, Any] = {**plain, **ours, **settings, "accelerator": "cpu"}
+    arguments: dict[str, Any] = {**plain, **ours, **settings}
     try:
         return Trainer(**arguments)
     except (MisconfigurationException, ValueError, TypeError) as error:

@@ -26,21 +26,22 @@ log = logging.getLogger(__name__)
 
 
 def main(arguments: list[str] | None = None) -> None:
-    arguments = sys.argv[1:] if arguments is None else arguments
+    with command():
+        run_trials(sys.argv[1:] if arguments is None else arguments)
+
+
+def run_trials(arguments: list[str]) -> None:
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
     sys.argv[1:] = [override for argument in arguments for override in as_overrides(argument, sweeping)]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hands errors to us instead of printing them
-    with command():
-        try:
-            _trial()
-        except MissingConfigException as error:
-            group, _, name = str(error.missing_cfg_file).rpartition("/")
-            raise InputError(f"There is no {group} named {name}. {suggest(name, error.options or [])}") from None
-        except (HydraException, OmegaConfBaseException) as error:
-            reason = str(error).splitlines()[0]
-            raise InputError(
-                f"The settings cannot be read: {reason}. Write each as key=value, such as model=bpr."
-            ) from None
+    try:
+        _trial()
+    except MissingConfigException as error:
+        group, _, name = str(error.missing_cfg_file).rpartition("/")
+        raise InputError(f"There is no {group} named {name}. {suggest(name, error.options or [])}") from None
+    except (HydraException, OmegaConfBaseException) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"The settings cannot be read: {reason}. Write each as key=value, as in model=bpr.") from None
 
 
 def as_overrides(argument: str, sweeping: bool) -> list[str]:

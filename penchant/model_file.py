@@ -25,6 +25,7 @@ from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models import Model
+from penchant.models.lifecycle import restored
 
 VERSION = 1
 FILE_NAME = "model.safetensors"
@@ -41,7 +42,7 @@ class Contents(NamedTuple):
     reading: DataSettings  # how the training data was read, and so how more of it will be
 
 
-def write(path: str | os.PathLike, contents: Contents) -> None:
+def _tensors(contents: Contents) -> dict[str, Tensor]:
     model, data = contents.model, contents.model.data
     facts, taxonomy = data.facts, data.facts.taxonomy
     groups: dict[str, dict[str, Any]] = {
@@ -54,30 +55,53 @@ def write(path: str | os.PathLike, contents: Contents) -> None:
         if taxonomy
         else {},
     }
-    tensors = {
-        f"{group}.{name}": tensor.contiguous()
+    return {
+        f"{group}.{name}": tensor.cpu().contiguous()
         for group, members in groups.items()
         for name, tensor in members.items()
         if tensor is not None
     }
+
+
+def describe(contents: Contents) -> dict[str, Any]:
+    data = contents.model.data
+    times = "" if data.times is None else " and times"
+    return {
+        "format_version": VERSION,
+        **{name: value for name, value in contents.metrics.items() if name != "breakdown"},
+        "personal_data": f"{len(contents.users):,} users' ids and history: {len(data):,} items with values{times}",
+        "tensors": {
+            name: f"{str(each.dtype).removeprefix('torch.')} {list(each.shape)}"
+            for name, each in _tensors(contents).items()
+        },
+    }
+
+
+def locate(path: str | os.PathLike) -> Path:
+    """A folder stands for the model file in it."""
+    path = Path(path).expanduser()
+    return path / FILE_NAME if path.is_dir() else path
+
+
+def write(path: str | os.PathLike, contents: Contents) -> None:
+    model = contents.model
     about = {
         "version": VERSION,
         "model": model.name,
         "settings": model.settings.model_dump(),
         "reading": contents.reading.model_dump(exclude=set(SOURCES)),
-        "feature_names": facts.feature_names,
+        "feature_names": model.data.facts.feature_names,
         "metrics": contents.metrics,
     }
-    with replacing(Path(path).expanduser()) as draft:
+    with replacing(locate(path)) as draft:
         try:
-            save_file(tensors, draft, {"penchant": json.dumps(about)})
+            save_file(_tensors(contents), draft, {"penchant": json.dumps(about)})
         except SafetensorError as error:
             raise OSError(error) from None
 
 
 def read(path: str | os.PathLike) -> Contents:
-    path = Path(path).expanduser()
-    path = path / FILE_NAME if path.is_dir() else path
+    path = locate(path)
     if not path.is_file():
         raise InputError(f"{path} does not exist. Give a model file, or the folder of a finished run.")
     try:
@@ -89,7 +113,7 @@ def read(path: str | os.PathLike) -> Contents:
                 )
             if about["model"] not in Model.registry:
                 raise InputError(
-                    f"{path} holds a model named {about['model']}. Import the module that defines it first."
+                    f"{path} holds a model named {about['model']}. Import its module first, or use --plugin."
                 )
             return _assemble(about, {name: file.get_tensor(name).clone() for name in file.keys()})  # noqa: SIM118
     except InputError:
@@ -122,7 +146,7 @@ def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     kind = Model.registry[about["model"]]
     weights = {name.removeprefix("weights."): tensor for name, tensor in tensors.items() if name.startswith("weights.")}
     return Contents(
-        kind.restored(data, kind.Settings.model_validate(about["settings"]), weights),
+        restored(kind, data, kind.Settings.model_validate(about["settings"]), weights),
         users,
         items,
         about["metrics"],

@@ -9,12 +9,14 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any, TypeVar
 
+import torch
 from omegaconf import OmegaConf
 from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
 
 from penchant import conf
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.settings import DataSettings, Settings
+from penchant.devices import choose_device
 from penchant.errors import InputError, suggest
 from penchant.models import Model
 
@@ -72,6 +74,10 @@ class Recipe:
         config["trainer"] |= run.pop("trainer", {})
         kind = model if isinstance(model, type) else None if name in known else Model.registry[name]
         return cls.from_config(name, config | run, kind)
+
+    @property
+    def device(self) -> torch.device:
+        return choose_device(self.run.trainer.get("accelerator"))
 
     def dataset(self) -> Dataset:
         return Dataset(self.data, self.model.needs(self.settings))

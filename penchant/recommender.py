@@ -1,38 +1,51 @@
 """A trained model, spoken to in the user's own ids."""
 
 import os
-from collections.abc import Iterable
-from functools import cached_property
-from numbers import Integral
-from typing import Any
+from collections.abc import Callable, Iterator
+from functools import cached_property, wraps
+from pathlib import Path
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import pandas as pd
 import torch
 
-from penchant import kernels, model_file
+from penchant import examining, model_file, revising
+from penchant.datamodules.dataset import renumber
+from penchant.datamodules.holdout import hold_out
 from penchant.datamodules.ids import Ids
-from penchant.datamodules.reading.queries import read_queries, read_time
-from penchant.datamodules.settings import DataSettings
+from penchant.datamodules.reading.queries import read_more, read_queries, read_time
 from penchant.errors import InputError
-from penchant.models import Model
-from penchant.models.fallback import LABELS
+from penchant.export import export_vectors
+from penchant.model_file import Contents
 from penchant.models.ranker import Ranker
 from penchant.scoped import thread_limit
+from penchant.serving import Lists, as_list, checked_k, eligible, item_columns, sources
+
+ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
+
+Verb = TypeVar("Verb", bound=Callable)
+
+# A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+
+
+def _on_its_threads(verb: Verb) -> Verb:
+    @wraps(verb)
+    def limited(self: "Recommender", *arguments: Any, **keywords: Any) -> Any:
+        with thread_limit(self.threads):
+            return verb(self, *arguments, **keywords)
+
+    return cast(Verb, limited)
 
 
 class Recommender:
-    def __init__(
-        self,
-        model: Model,
-        users: Ids,
-        items: Ids,
-        metrics: dict[str, Any],
-        reading: DataSettings,
-        threads: int | None = None,
-    ) -> None:
-        self.model, self.users, self.items, self.metrics = model, users, items, metrics
-        self.reading, self.threads = reading.model_copy(update=dict.fromkeys(model_file.SOURCES)), threads
+    """Safe to call from several threads, and after a fork. No verb changes it."""
+
+    def __init__(self, contents: Contents, threads: int | None = None) -> None:
+        self._contents, self.threads = contents, threads
+        self.model, self.users, self.items, self.metrics, _ = contents
 
     def __repr__(self) -> str:
         return f"<Recommender {self.metrics['model']}: {len(self.users):,} users, {len(self.items):,} items>"
@@ -41,61 +54,151 @@ class Recommender:
     def _ranker(self) -> Ranker:
         return Ranker(self.model)
 
-    def recommend(self, users: Any = None, k: int = 10, *, time: Any = None) -> pd.DataFrame:
-        """The best `k` unseen items for one user, several or, by default, all.
+    def _ranker_at(self, time: Any) -> Ranker:
+        return self._ranker if time is None else self._ranker.at(read_time(time))
 
-        Columns: user, rank, item, score, source, and title if `data.items` had them. A user with no history gets
-        the same list as any stranger, and a `source` other than "model".
+    @_on_its_threads
+    def recommend(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        allow: Any = None,
+        deny: Any = None,
+        exclude_seen: bool = True,
+        time: Any = None,
+    ) -> pd.DataFrame:
+        """The best `k` items for one user, several or, by default, all.
+
+        Columns: user, rank, item, score, source, and title if `data.items` had them. A user with no rows gets the
+        same list as any stranger, and a `source` other than "model". With `history`, a table of rows, the users
+        are the ones in it, known by those rows alone. Items must be in `allow` and not in `deny`.
         """
-        if not isinstance(k, Integral) or k < 1:
-            raise InputError(f"k={k} is not valid: it should be a whole number of at least 1.")
-        k, seen = min(int(k), len(self.items)), self.model.data.seen
-        if users is None:
-            asked, numbers = self.users[np.arange(len(self.users))], np.arange(len(self.users), dtype=np.int32)
-        else:
-            listed = list(users) if isinstance(users, Iterable) and not isinstance(users, str | bytes) else [users]
-            asked, numbers = pd.Series(listed), self.users.find(listed)
-        known = (seen.indptr[numbers + 1] > seen.indptr[numbers]).numpy()
-        items, scores = np.empty((len(numbers), k), np.int32), np.empty((len(numbers), k), np.float32)
-        ranker = self._ranker if time is None else Ranker(self.model, read_time(time))
-        with thread_limit(self.threads):
-            items[known], scores[known] = ranker.top_k(torch.from_numpy(numbers[known]), k, seen)
-            if not known.all():
-                ordered = kernels.catalogue(self._ranker.fallback.item_scores[:, None])
-                items[~known], scores[~known] = kernels.top_k(torch.ones(1, 1), ordered, k, seen, torch.tensor([-1]))
-        rows, ranks = np.nonzero(items >= 0)
-        columns = {
-            "user": asked.array.take(rows),
-            "rank": ranks + 1,
-            "item": self.items[items[rows, ranks]],
-            "score": scores[rows, ranks],
-        }
-        columns["source"] = self._sources((~known[rows]).astype(np.int8))
-        if (titles := self.model.data.facts.titles) is not None:
-            columns["title"] = titles.take(items[rows, ranks]).to_pandas()
-        return pd.DataFrame(columns, copy=False)
+        parts = list(
+            self.recommend_in_batches(
+                users, k, history=history, allow=allow, deny=deny, exclude_seen=exclude_seen, time=time
+            )
+        )
+        return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
+    def recommend_in_batches(
+        self,
+        users: Any = None,
+        k: int = 10,
+        *,
+        history: Any = None,
+        allow: Any = None,
+        deny: Any = None,
+        exclude_seen: bool = True,
+        time: Any = None,
+        rows_at_once: int = ROWS_AT_ONCE,
+    ) -> Iterator[pd.DataFrame]:
+        """`recommend`, as tables of about `rows_at_once` rows."""
+        k, ranker, ids = checked_k(k, len(self.items)), self._ranker_at(time), self.users
+        if history is not None:
+            model, ids = revising.newcomers(self._contents, history)
+            ranker = ranker.with_users_of(model)
+        lists = Lists(ranker, self._ranker, self.items, k, eligible(self.items, allow, deny), exclude_seen)
+        listed = None if users is None else as_list(users)
+        count, at_once = len(ids if listed is None else listed), max(rows_at_once // k, 1)
+        for start in range(0, max(count, 1), at_once):
+            with thread_limit(self.threads):
+                if listed is None:
+                    numbers = np.arange(start, min(start + at_once, count), dtype=np.int32)
+                    table = lists.table(ids[numbers], numbers)
+                else:
+                    table = lists.table(
+                        pd.Series(listed[start : start + at_once]), ids.find(listed[start : start + at_once])
+                    )
+            yield table
+
+    @_on_its_threads
     def predict(self, pairs: Any) -> pd.DataFrame:
         """The score of each (user, item) pair in a table or a list, in order, at its time if it has one.
 
         Columns: user, item, score and source, which names the fallback for an id that the model does not know.
         """
-        with thread_limit(self.threads):
-            reading = read_queries(pairs, self.reading)
-            rows, times = reading.rows, None if reading.rows.times is None else torch.from_numpy(reading.rows.times)
-            numbered = rows.renumbered(self.users.find(reading.users.values), self.items.find(reading.items.values))
-            users, items = self._ranker.known(torch.from_numpy(numbered.users), torch.from_numpy(numbered.items))
-            scores = self._ranker.predict(users, items, times).numpy()
-        sources = self._sources(((users < 0) + 2 * (items < 0)).numpy())
-        return pd.DataFrame(
-            {"user": reading.users[rows.users], "item": reading.items[rows.items], "score": scores, "source": sources},
-            copy=False,
+        reading, device = read_queries(pairs, self._contents.reading), self.model.device
+        rows = reading.rows.renumbered(self.users.find(reading.users.values), self.items.find(reading.items.values))
+        users, items = self._ranker.known(
+            torch.from_numpy(rows.users).to(device), torch.from_numpy(rows.items).to(device)
         )
+        scores = self._ranker.predict(
+            users, items, None if rows.times is None else torch.from_numpy(rows.times).to(device)
+        )
+        asked = {"user": reading.users[reading.rows.users], "item": reading.items[reading.rows.items]}
+        source = sources(self._ranker, ((users < 0) + 2 * (items < 0)).cpu().numpy())
+        return pd.DataFrame(asked | {"score": scores.cpu().numpy(), "source": source}, copy=False)
 
-    def _sources(self, codes: np.ndarray) -> pd.Categorical:
-        """Code 1 is an unknown user, 2 an unknown item and 3 both."""
-        return pd.Categorical.from_codes(codes, ["model", *LABELS[self.model.feedback]])
+    @_on_its_threads
+    def similar(self, item: Any = None, k: int = 10, *, user: Any = None) -> pd.DataFrame:
+        """The items nearest to an item, or the users nearest to a user, by the cosine of their factors."""
+        if (item is None) == (user is None):
+            raise InputError("Give either an item or a user to find the like of.")
+        side, ids, asked = ("item", self.items, item) if user is None else ("user", self.users, user)
+        numbers, scores = (
+            part.cpu().numpy()
+            for part in self._ranker.nearest(side, self._number(side, ids, asked), checked_k(k, len(ids)))
+        )
+        columns = item_columns(self._ranker, ids, numbers) if side == "item" else {"user": ids[numbers]}
+        return pd.DataFrame({side: columns.pop(side), "score": scores} | columns)
+
+    @_on_its_threads
+    def explain(self, user: Any, item: Any, *, time: Any = None) -> pd.DataFrame:
+        """Why a pair has its score: contributions that add up to it, before any sigmoid or clipping.
+
+        A part is the name of a term, or an item in the user's history.
+        """
+        numbers = self._number("user", self.users, user), self._number("item", self.items, item)
+        with torch.no_grad():
+            parts = self.model.explain(*numbers, None if time is None else read_time(time))
+        listed = item_columns(
+            self._ranker, self.items, np.array([part for part in parts if isinstance(part, int)], np.int32)
+        )
+        table = pd.DataFrame({"part": listed.pop("item").astype(object)} | listed)
+        table.insert(
+            1, "contribution", np.array([value for part, value in parts.items() if isinstance(part, int)], float)
+        )
+        named = pd.DataFrame(
+            [pair for pair in parts.items() if isinstance(pair[0], str)], columns=["part", "contribution"]
+        )
+        return pd.concat([table.sort_values("contribution", ascending=False), named], ignore_index=True)
+
+    def _number(self, side: str, ids: Ids, asked: Any) -> int:
+        [number] = ids.find([asked]).tolist()
+        if number < 0 or (side == "user" and not self.model.data.seen.counts[number]):
+            raise InputError(f"The model has no {side} {asked}.")
+        return number
+
+    @_on_its_threads
+    def evaluate(self, rows: Any) -> dict[str, float]:
+        """The test metrics on new rows. Pairs that the model trained on are dropped and counted."""
+        reading, feedback = self._contents.reading, self.model.feedback
+        numbered, users, items = renumber(read_more(rows, reading, feedback), self.users, self.items)
+        held_out = hold_out(numbered, self.model.data, (len(users), len(items)), reading, feedback)
+        if (exam := examining.exam_on(held_out, self.model.data, feedback, self.model.device, final=True)) is None:
+            raise InputError(f"There is nothing to evaluate: {examining.NOTHING_TO_TEST}.")
+        return examining.results(exam, self._ranker, held_out)
+
+    @_on_its_threads
+    def update(self, rows: Any, *, epochs: int | None = None, seed: int = 1) -> "Recommender":
+        """A model that also has these rows, and their new users and items, trained briefly from this one."""
+        return Recommender(revising.updated(self._contents, rows, epochs, seed), self.threads)
+
+    def forget(self, users: Any) -> "Recommender":
+        """A model without these users' ids, rows and own parameters. Item parameters keep what they learnt."""
+        return Recommender(revising.without(self._contents, as_list(users)), self.threads)
+
+    @_on_its_threads
+    def export(self, folder: str | os.PathLike, *, time: Any = None) -> None:
+        """Write users.parquet and items.parquet, whose vectors rank by inner product as the model does."""
+        export_vectors(self._ranker_at(time), self.users, self.items, Path(folder).expanduser())
+
+    def inspect(self) -> dict[str, Any]:
+        """What the model and its file hold."""
+        return model_file.describe(self._contents)
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one file that `penchant.load` opens. It includes every user's history."""
-        model_file.write(path, model_file.Contents(self.model, self.users, self.items, self.metrics, self.reading))
+        model_file.write(path, self._contents)

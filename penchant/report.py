@@ -54,18 +54,21 @@ def describe_data(dataset: Dataset, split: Split | None) -> None:
         )
 
 
+def samples(recommender: Recommender, users: int, k: int) -> dict[str, list[str]]:
+    """A few users' lists, by title where there is one."""
+    spread = np.unique(np.linspace(0, len(recommender.users) - 1, users).astype(int))
+    lists = recommender.recommend(recommender.users[spread], k).astype({"user": str, "item": str})
+    names = lists.get("title", lists["item"]).fillna(lists["item"])
+    return {user: items.tolist() for user, items in names.groupby(lists.user, sort=False)}
+
+
 def show_results(recommender: Recommender, out: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if "test" in recommender.metrics:
         _show_test(console, recommender.metrics)
-    samples = recommender.recommend(
-        recommender.users[np.unique(np.linspace(0, len(recommender.users) - 1, 3).astype(int))], k=3
-    )
     console.print("\nSample recommendations")
-    for user, items in (
-        samples.get("title", samples["item"]).fillna(samples["item"].astype(str)).groupby(samples.user, sort=False)
-    ):
-        console.print(f"  {user}: {' | '.join(map(str, items))}")
+    for user, items in samples(recommender, users=3, k=3).items():
+        console.print(f"  {user}: {' | '.join(items)}")
     console.print(f"\nSaved to {out}")
 
 

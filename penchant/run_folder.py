@@ -10,10 +10,11 @@ from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from omegaconf import OmegaConf
 
+from penchant import board
 from penchant.atomic import replacing
 from penchant.errors import InputError
 from penchant.fitting import Outputs
-from penchant.model_file import FILE_NAME
+from penchant.model_file import FILE_NAME, locate
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
 
@@ -94,12 +95,11 @@ class RunFolder:
         }.items():
             with replacing(self.path / name) as draft:
                 draft.write_text(text, encoding="utf-8")
-        results = {
-            f"final_{part}/{name}": value
-            for part in ("val", "test", "baseline")
-            for name, value in metrics.get(part, {}).items()
-        }
-        settings = {"model": self.recipe.name, **recommender.model.settings.model_dump(), "seed": self.recipe.run.seed}
-        logger = self._logger("train")
-        logger.log_hyperparams(settings, results | {"epochs": metrics["epochs"]})
-        logger.finalize("success")
+        board.show(self._logger("train"), recommender, self.recipe.run.seed)
+
+
+def files_with_user_data(model: Path, including_model: bool) -> list[Path]:
+    """Checkpoints hold users' parameters, and TensorBoard's events name a few users in sample lists."""
+    file = locate(model)
+    others = [*file.parent.glob("checkpoints/*.ckpt"), *file.parent.glob("tensorboard/train/events.*")]
+    return [file] * including_model + sorted(others)

@@ -25,17 +25,20 @@ def thread_limit(threads: int | None) -> Iterator[None]:
 
 
 @contextmanager
-def seeded(seed: int, deterministic: bool) -> Iterator[None]:
+def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[None]:
     before = torch.are_deterministic_algorithms_enabled()
-    with torch.random.fork_rng(devices=[]):
+    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
+    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
         torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed)
         if deterministic:
-            torch.use_deterministic_algorithms(True)
+            torch.use_deterministic_algorithms(True, warn_only=True)
         try:
             yield
         finally:
             if deterministic:
-                torch.use_deterministic_algorithms(before)
+                torch.use_deterministic_algorithms(before, warn_only=only_warned)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError
 from penchant.fitting import Outputs, Watcher, fit_model
+from penchant.model_file import SOURCES, Contents
 from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
@@ -24,7 +25,7 @@ def train(
     started, epochs = perf_counter(), recipe.run.epochs
     metrics: dict[str, Any] = {"model": recipe.name, "data": dataset.counts}
     model = None
-    validation = split and examining.exam_on(split.val, split.train, dataset.feedback, final=False)
+    validation = split and examining.exam_on(split.val, split.train, dataset.feedback, recipe.device, final=False)
     if split and validation:
         model, epochs = fit_model(recipe, _trainable(split.train, dataset), epochs, validation, watch("train"))
         metrics |= {"split": split.method, "val": validation.measure(Ranker(model))}
@@ -45,7 +46,8 @@ def train(
         "epochs": epochs,
         "seconds": round(perf_counter() - started, 3),
     }
-    return Recommender(model, dataset.users, dataset.items, metrics, dataset.settings, threads=recipe.run.threads)
+    reading = dataset.settings.model_copy(update=dict.fromkeys(SOURCES))
+    return Recommender(Contents(model, dataset.users, dataset.items, metrics, reading), recipe.run.threads)
 
 
 def _trainable(data: Interactions, dataset: Dataset) -> Interactions:

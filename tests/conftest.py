@@ -1,9 +1,66 @@
+import os
+
 import pandas as pd
 import pytest
 import torch
+from torch.utils._pytree import tree_leaves
 
+from penchant import kernels
 from penchant.datamodules import synthetic
 from penchant.scoped import thread_limit
+
+HAS_GPU = torch.cuda.is_available()
+if not HAS_GPU:
+    os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
+
+
+@pytest.fixture(autouse=True)
+def on_the_cpu_unless_asked(monkeypatch, request):
+    if "cuda_run" not in request.fixturenames:
+        monkeypatch.setattr("penchant.devices.has_gpu", lambda: False)
+
+
+def _on_the_card(primitive):
+    """Runs on copies, and brings back the results and whatever was changed in place."""
+
+    def call(*arguments, **keywords):
+        copies = kernels.moved(arguments, "cuda")
+        result = primitive(*copies, **keywords)
+        for ours, theirs in zip(tree_leaves(arguments), tree_leaves(copies), strict=True):
+            if isinstance(ours, torch.Tensor) and not torch.equal(ours, theirs.cpu()):
+                ours.detach().copy_(theirs)
+        return kernels.moved(result, "cpu")
+
+    return call
+
+
+def _use_triton(monkeypatch):
+    pytest.importorskip("triton")
+    wrap = _on_the_card if HAS_GPU else lambda primitive: primitive
+    monkeypatch.setattr(kernels, "choose", lambda primitive, _: wrap(kernels.cuda_twin(primitive)))
+
+
+@pytest.fixture(params=["numba", "triton"])
+def backend(request, monkeypatch):
+    """Every primitive on CPU tensors, through one back end: Triton runs on the card or in its interpreter."""
+    if request.param == "triton":
+        _use_triton(monkeypatch)
+    return request.param
+
+
+@pytest.fixture
+def cuda_run(monkeypatch):
+    """Whole runs on the card or, with none, through the interpreter. Yields a way to call on the plain CPU."""
+    choose = kernels.choose
+    if not HAS_GPU:
+        _use_triton(monkeypatch)
+
+    def on_cpu(call, *arguments, **keywords):
+        with monkeypatch.context() as patch:
+            patch.setattr(kernels, "choose", choose)
+            return call(*arguments, **keywords, device="cpu")
+
+    return on_cpu
 
 
 @pytest.fixture(autouse=True)

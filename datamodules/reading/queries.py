@@ -12,7 +12,7 @@ from penchant.errors import InputError
 
 def read_more(source: Any, trained: DataSettings, feedback: Any, **columns: Any) -> Reading:
     """Read as the training data was read or, failing that, as a plain table."""
-    if isinstance(source, list | tuple):
+    if isinstance(source, list | tuple | dict):
         source = pd.DataFrame(source)
     plain = trained.model_copy(update={"format": "table", "header": None}).with_columns(
         **dict.fromkeys(dict(trained.columns))

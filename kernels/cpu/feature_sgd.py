@@ -60,7 +60,7 @@ def feature_sgd(
     targets: Tensor,
     descent: Descent,
     seed: int,
-) -> float:
+) -> float | Tensor:
     """One step, in place, for each of `examples`, which number the rows of `features` and `targets`.
 
     Each user's examples must be adjacent. Returns the sum of the loss, without the penalties.

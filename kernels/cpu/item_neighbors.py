@@ -13,6 +13,7 @@ from penchant.kernels.sparse import Sparse
 
 COUNT, X, Y, XX, YY, XY = range(6)
 FLAT = 1e-9  # a variance below this is rounding
+MIN_SIMILARITY = 1e-6
 
 
 def item_neighbors(
@@ -78,7 +79,7 @@ def _search(
             pair = sums[other]
             raw = _correlation(pair) if pearson else pair[XY] / (norms[item] * norms[other])
             similarity = np.float32(raw * pair[COUNT] / (pair[COUNT] + shrinkage))
-            if other != item and similarity > 1e-6 and is_worse(scores[0], best[0], similarity, other):
+            if other != item and similarity > MIN_SIMILARITY and is_worse(scores[0], best[0], similarity, other):
                 replace_worst(best, scores, len(best), other, similarity)
             for column in range(6):
                 pair[column] = 0

@@ -23,7 +23,7 @@ def least_squares(
     diagonal: Tensor,
     ridge: Tensor,
     steps: int | None,
-) -> float:
+) -> float | Tensor:
     """Move each row `x` of `solved`, in place, to the minimum of
 
         Σ_n weights_n (x·y_n)² − 2 targets_n (x·y_n) + Σ_f (diagonal_f + ridge_row) x_f²

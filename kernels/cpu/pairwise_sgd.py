@@ -25,7 +25,7 @@ def pairwise_sgd(
     learning_rate: float,
     regularization: tuple[float, float, float],
     seed: int,
-) -> float:
+) -> float | Tensor:
     """One step, in place, for each triple `(u, i, j)` on
 
         −ln σ(p_u·q_i − p_u·q_j) + ½ (λ_u ‖p_u‖² + λ_i ‖q_i‖² + λ_j ‖q_j‖²)

@@ -15,7 +15,7 @@ CROWDED = 0.9  # a user who has seen this much of the mass gets a table of their
 def sample_triples(
     likes: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One triple for each like of each of `users`: (users, positives, negatives by candidates).
+    """One triple for each like of each of `users`, shuffled within the user: (users, positives, negatives by candidates).
 
     Negatives are drawn among the items that the user has not seen, in proportion to `weights`, or
     uniformly given None. Every user must have such an item.
@@ -99,8 +99,11 @@ def _sample(
         if seen_mass > mass_limit:
             return position
         stream, draws, n = random_bits(seed, user), 0, np.uint64(offsets[position])
+        first = n
         for positive in liked[like_indptr[user] : like_indptr[user + 1]]:
-            out_users[n], positives[n] = user, positive
+            swapped = first + below(random_bits(~stream, draws), n - first + np.uint64(1))  # Fisher-Yates, inside out
+            out_users[n], positives[n] = user, positives[swapped]
+            positives[swapped] = positive
             column = 0
             while column < negatives.shape[1]:
                 item = _draw(random_bits(stream, draws), table, len(taken))

@@ -27,6 +27,13 @@ def item_key(items: Tensor, bins: Tensor | int = 0) -> Tensor:
     return OF_ITEM << OWNER_BITS | items.long() << BIN_BITS | bins
 
 
+def with_users_renumbered(keys: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
+    """Which keys remain when user u becomes `numbers[u]`, or goes if that is −1, and what they become."""
+    is_users = keys >> OWNER_BITS & 3 == OF_USER
+    users = (keys >> BIN_BITS & 2**31 - 1) * is_users
+    return ~is_users | (numbers[users] >= 0), keys + ((numbers[users] - users) * is_users << BIN_BITS)
+
+
 class Query(NamedTuple):
     """Pairs to describe, each on its own: no pair's features depend on another's."""
 
@@ -86,6 +93,9 @@ class Term(nn.Module):
 
     def initialize(self) -> None:
         """Fill the buffers from the training data."""
+
+    def inherit(self, old: Any) -> None:
+        """After `initialize` in an update, keep whatever gives the old weights their meaning."""
 
     def features(self, query: Query) -> Iterator[Feature]:
         """The same features, of at most eight names, in the same order for any query."""

@@ -37,6 +37,9 @@ class Neighbors(RatingTerm, name="neighbors"):
             *matrices, settings.neighbors, settings.shrinkage, settings.similarity == "pearson"
         )
 
+    def inherit(self, old: "Neighbors") -> None:
+        self.neighbors[: len(old.neighbors)] = old.neighbors
+
     def features(self, query: Query) -> Iterator[Feature]:
         found = kernels.find(self.data.seen, query.users, self.neighbors.index_select(0, query.items))
         examples, slots = (found >= 0).nonzero().unbind(1)

@@ -5,6 +5,8 @@ import torch
 from penchant import kernels
 from tests.support import sparse
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 @pytest.mark.parametrize("pearson", [True, False])
 def test_matches_dense_similarities(pearson):

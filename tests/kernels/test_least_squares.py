@@ -4,8 +4,10 @@ import torch
 from penchant import kernels
 from tests.support import sparse
 
+pytestmark = pytest.mark.usefixtures("backend")
 
-def problem(factors, rows=9, columns=40):
+
+def problem(factors, rows=9, columns=300):
     mask = torch.rand(rows, columns) < 0.4
     mask[0], mask[1] = False, True
     weights, targets = torch.rand(rows, columns) * mask, torch.randn(rows, columns) * mask
@@ -19,11 +21,11 @@ def problem(factors, rows=9, columns=40):
 
 
 @pytest.mark.parametrize("factors", [1, 8, 50])
-@pytest.mark.parametrize("steps", [None, 50])
+@pytest.mark.parametrize("steps", [None, 25])
 def test_matches_a_dense_solve(factors, steps):
     arguments, normal, wanted = problem(factors)
     solved, expected = torch.randn(9, factors), torch.linalg.solve(normal, wanted)
-    objective = kernels.least_squares(solved, *arguments, steps)
+    objective = float(kernels.least_squares(solved, *arguments, steps))
     torch.testing.assert_close(solved, expected.float(), atol=1e-4, rtol=1e-3)
     assert objective == pytest.approx(-float((expected * wanted).sum()), rel=1e-3)
 
@@ -33,7 +35,7 @@ def test_each_step_lowers_the_objective_that_it_reports():
     start, objectives = torch.randn(9, 8), []
     for steps in (1, 2, 3):
         x = start.clone()
-        objectives.append(kernels.least_squares(x, *arguments, steps))
+        objectives.append(float(kernels.least_squares(x, *arguments, steps)))
         x = x.double()
         assert objectives[-1] == pytest.approx(
             float(torch.einsum("rf,rfg,rg", x, normal, x) - 2 * (x * wanted).sum()), rel=1e-3

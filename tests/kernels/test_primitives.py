@@ -9,14 +9,14 @@ from penchant.kernels.cpu.logistic import exp
 from tests.support import sparse
 
 
-def test_group_by_is_a_stable_sort():
+def test_group_by_is_a_stable_sort(backend):
     keys = torch.randint(0, 50, (30_000,)).int()
     indptr, [order] = kernels.group_by(keys, 52, torch.arange(len(keys)))
     assert torch.equal(order, keys.argsort(stable=True))
     assert torch.equal(indptr.diff(), torch.bincount(keys, minlength=52))
 
 
-def test_sparse_lookups_match_the_dense_matrix():
+def test_sparse_lookups_match_the_dense_matrix(backend):
     mask = torch.rand(12, 30) < torch.linspace(0, 1, 12)[:, None]
     entries = torch.where(mask, mask.ravel().cumsum(0).view_as(mask) - 1, -1)
     assert torch.equal(kernels.find(sparse(mask), torch.arange(12), torch.arange(30).expand(12, 30)), entries)
@@ -40,7 +40,7 @@ def test_offsets_are_64_bit():
     assert users[-1, :2].tolist() == [0.5, -0.5]
 
 
-def test_rows_are_shuffled_evenly_and_stay_whole():
+def test_rows_are_shuffled_evenly_and_stay_whole(backend):
     matrix = sparse([[1, 0, 1, 1], [0] * 4, [0, 1, 0, 0]])
     orders = Counter()
     for seed in range(600):

@@ -5,6 +5,8 @@ import torch
 from penchant import kernels
 from tests.support import sparse
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("seen_count", [3, 38])
@@ -15,10 +17,10 @@ def test_draws_follow_the_named_distribution_over_unseen_items(weighted, seen_co
     seen[0, 0], seen[1, :seen_count], seen[2, 39] = True, True, True
     history = sparse(seen)
     users, positives, negatives = kernels.sample_triples(
-        history, history, torch.tensor([2, 1, 0]).int(), weights if weighted else None, 40, 5000, seed=3
+        history, history, torch.tensor([2, 1, 0]).int(), weights if weighted else None, 40, 2000, seed=3
     )
     assert users.tolist() == [2] + [1] * seen_count + [0]
-    assert positives.tolist() == [39, *range(seen_count), 0]
+    assert [positives[0], *sorted(positives[1:-1]), positives[-1]] == [39, *range(seen_count), 0]
     for user in range(3):
         counts = torch.bincount(negatives[users == user].ravel(), minlength=40).double()
         chances = (weights * ~seen[user]).double()

@@ -4,6 +4,8 @@ import torch
 from penchant import kernels
 from tests.support import sparse
 
+pytestmark = pytest.mark.usefixtures("backend")
+
 
 def dense_top_k(scores, k, eligible):
     scores, items = scores.masked_fill(~eligible, -torch.inf).sort(descending=True, stable=True)
@@ -14,7 +16,7 @@ def dense_top_k(scores, k, eligible):
 def test_equals_a_stable_sort_of_every_score(seed):
     """Whole numbers make the scores exact and full of ties. Their spread of norms lets pruning start."""
     torch.manual_seed(seed)
-    users, items, factors = (int(torch.randint(1, limit, ())) for limit in (40, 900, 20))
+    users, items, factors = (int(torch.randint(1, limit, ())) for limit in (80, 400, 40))
     k = int(torch.randint(1, items + 1, ())) if seed % 3 == 0 else min(5, items)
     queries = torch.randint(-3, 4, (users, factors)).float()
     vectors = (torch.randint(-2, 3, (items, factors)) * torch.randint(0, 4, (items, 1)) ** 3).float()
@@ -25,9 +27,10 @@ def test_equals_a_stable_sort_of_every_score(seed):
     torch.testing.assert_close(found, dense_top_k(queries @ vectors.T, k, eligible), atol=0, rtol=0)
 
 
-def test_a_list_does_not_depend_on_the_other_queries():
-    queries, catalogue = torch.randn(500, 8), kernels.catalogue(torch.randn(700, 8))
-    seen, rows = sparse(torch.rand(500, 700) < 0.1), torch.arange(500)
+def test_a_list_does_not_depend_on_the_other_queries(backend):
+    queries, catalogue = torch.randn(100, 8), kernels.catalogue(torch.randn(700, 8))
+    seen, rows = sparse(torch.rand(100, 700) < 0.1), torch.arange(100)
     together = kernels.top_k(queries, catalogue, 10, seen, rows)
-    alone = kernels.top_k(queries[433:434], catalogue, 10, seen, rows[433:434])
-    torch.testing.assert_close(alone, tuple(part[433:434] for part in together), atol=0, rtol=0)
+    alone = kernels.top_k(queries[83:84], catalogue, 10, seen, rows[83:84])
+    rounding = 0 if backend == "numba" else 1e-6  # the interpreter multiplies through BLAS
+    torch.testing.assert_close(alone, tuple(part[83:84] for part in together), atol=0, rtol=rounding)

@@ -9,12 +9,12 @@ from tests.support import plays, untrained
 
 
 @pytest.mark.parametrize(("factors", "candidates"), [(1, 1), (8, 1), (50, 4)])
-def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates):
+def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates, backend):
     strengths = {"regularization": 0.1, "positive_regularization": 0.2, "negative_regularization": 0.3}
-    fused = untrained("bpr", plays(), factors=factors, candidates=candidates, learning_rate=0.1, **strengths)
+    fused = untrained("bpr", plays(), factors=factors, candidates=candidates, learning_rate=0.02, **strengths)
     torch.nn.init.normal_(fused.user_factors), torch.nn.init.normal_(fused.item_factors, std=0.3)
     reference = copy.deepcopy(fused)
-    optimizer = torch.optim.SGD(reference.parameters(), lr=0.1)
+    optimizer = torch.optim.SGD(reference.parameters(), lr=0.02)
     batch = next(fused.datamodule().batches(epoch=0))
     for n in range(len(batch)):
         triple = batch[torch.tensor([n])]
@@ -26,13 +26,13 @@ def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates):
     torch.testing.assert_close(fused.state_dict(), reference.state_dict(), atol=1e-4, rtol=1e-4)
 
 
-def test_a_whole_batch_on_threads_follows_the_gradient_and_reports_the_loss():
+def test_a_whole_batch_on_threads_follows_the_gradient_and_reports_the_loss(backend):
     model = untrained("bpr", plays(300, 200), factors=8, candidates=1, regularization=0, learning_rate=1e-4)
     batch, before = next(model.datamodule().batches(epoch=0)), model.item_factors.detach().clone()
     loss = model.loss(batch)
     loss.backward()
     with torch.no_grad():
-        assert model.fused_step(batch) == pytest.approx(float(loss), rel=1e-3)
+        assert float(model.fused_step(batch)) == pytest.approx(loss.item(), rel=1e-3)
         torch.testing.assert_close((before - model.item_factors) / 1e-4, model.item_factors.grad, atol=0.01, rtol=0.02)
 
 

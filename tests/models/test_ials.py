@@ -44,7 +44,7 @@ def test_the_loss_covers_all_pairs_and_an_exact_step_zeroes_its_gradient(confide
     model.setup("fit")
     [batch] = model.datamodule().batches(epoch=0)
     with torch.no_grad():
-        reported = model.fused_step(batch)
+        reported = float(model.fused_step(batch))
     c, preference, user_ridge, item_ridge = dense_problem(signed_plays(), confidence, scaling)
     p, q = model.user_factors.detach().double(), model.item_factors.detach().double()
     expected = (c * (preference - p @ q.T) ** 2).sum() + user_ridge @ p.square().sum(1) + item_ridge @ q.square().sum(1)
@@ -71,3 +71,20 @@ def test_a_tiny_table_still_gives_personal_scores():
     ).recommend([1, 3], k=1)
     assert lists["item"].tolist() == [1, 3]
     assert lists.score.min() > 0.05
+
+
+@CASES
+def test_fold_in_and_explanations_use_the_confidence_of_the_fit(confidence, scaling):
+    fit = penchant.fit(
+        "ials", signed_plays(), epochs=3, solver="exact", confidence=confidence, frequency_scaling=scaling, **SETTINGS
+    )
+    c, preference, ridge, _ = dense_problem(signed_plays(), confidence, scaling)
+    q = fit.model.item_factors.detach().double()
+    shares = (c[4] * preference[4])[:, None] * (
+        q @ torch.linalg.solve(q.T @ (c[4, :, None] * q) + ridge[4] * torch.eye(8), q.T)
+    )
+    lists = fit.recommend(history=signed_plays()[[4]], k=20, exclude_seen=False).sort_values("item")
+    np.testing.assert_allclose(lists.score, shares.sum(0), atol=2e-3)
+    parts = fit.explain(4, 7).set_index("part").contribution
+    assert abs(parts.pop("remainder")) < 2e-3
+    np.testing.assert_allclose(parts, shares[parts.index.tolist(), 7], atol=2e-3)

@@ -56,7 +56,7 @@ def test_an_exact_als_step_zeroes_the_users_gradient(ratings, biases):
     model.setup("fit")
     [batch] = model.datamodule().batches(epoch=0)
     with torch.no_grad():
-        reported = model.fused_step(batch)
+        reported = float(model.fused_step(batch))
     loss = model.loss(batch)
     loss.backward()
     assert loss.item() == pytest.approx(reported, rel=1e-4)

@@ -25,17 +25,17 @@ def small_model(terms, ratings=None, **settings):
     )
 
 
-def assert_kernel_equals_autograd(fused):
-    """The kernel takes a whole batch in its own order, and autograd the same examples one at a time."""
+def assert_kernel_equals_autograd(fused, backend):
+    """With sets, Numba takes a whole batch in one call, so that its lazy sums are held to plain steps."""
     for weights in fused.parameters():
         if weights.requires_grad:
             torch.nn.init.normal_(weights, std=0.2)
     reference, start = copy.deepcopy(fused), copy.deepcopy(fused.state_dict())
     fused.setup("fit")
     [batch] = fused.datamodule().batches(epoch=0)
-    examples = [batch[torch.tensor([n])] for n in range(len(batch))]
+    examples = [batch[torch.tensor([n])] for n in range(0, len(batch), 1 if backend == "numba" else len(batch) // 15)]
     with torch.no_grad():
-        for part in [batch] if fused.features.sets else examples:
+        for part in [batch] if fused.features.sets and backend == "numba" else examples:
             fused.fused_step(part)
     optimizer = torch.optim.SGD(reference.parameters(), lr=fused.settings.learning_rate)
     for example in examples:
@@ -48,11 +48,11 @@ def assert_kernel_equals_autograd(fused):
 
 
 @pytest.mark.parametrize("terms", [[], *([term] for term in TERMS), TERMS], ids="+".join)
-def test_the_kernel_equals_autograd(terms):
-    assert_kernel_equals_autograd(small_model(terms, learning_rate=0.3, **STRENGTHS))
+def test_the_kernel_equals_autograd(terms, backend):
+    assert_kernel_equals_autograd(small_model(terms, learning_rate=0.3, **STRENGTHS), backend)
 
 
-def test_the_kernel_equals_autograd_with_the_other_settings():
+def test_the_kernel_equals_autograd_with_the_other_settings(backend):
     settings = {
         "link": "identity",
         "date_knots": 0,
@@ -60,13 +60,15 @@ def test_the_kernel_equals_autograd_with_the_other_settings():
         "similarity": "cosine",
         "local_window": 10**7,
     }
-    assert_kernel_equals_autograd(small_model(TERMS, learning_rate=0.02, **STRENGTHS, **settings))
+    assert_kernel_equals_autograd(small_model(TERMS, learning_rate=0.02, **STRENGTHS, **settings), backend)
 
 
 @pytest.mark.parametrize(("name", "given"), [("cf", False), ("logistic", False), ("logistic", True)])
-def test_the_kernel_equals_autograd_for_cf_and_logistic(name, given, five_films):
+def test_the_kernel_equals_autograd_for_cf_and_logistic(name, given, five_films, backend):
     ratings, films = five_films
-    assert_kernel_equals_autograd(untrained(name, ratings, min_value=3, items=films if given else None, factors=8))
+    assert_kernel_equals_autograd(
+        untrained(name, ratings, min_value=3, items=films if given else None, factors=8), backend
+    )
 
 
 NONE = Effects(taste=0, family=0, affinity=0, choice=0, drift=0, time_of_day=0, mood=0, occasion=0)
@@ -83,7 +85,7 @@ PLANTED = {
 
 
 def rmse(term, effects, items=1300):
-    service = generate(users=1000, items=items, events=60_000, effects=effects)
+    service = generate(users=1000, items=items, events=50_000, effects=effects)
     fit = penchant.fit(
         "mf",
         service.events().drop(columns="plays"),

@@ -1,0 +1,37 @@
+"""Models made from another model's weights: loaded, for other users, or grown."""
+
+from typing import Any, TypeVar
+
+import torch
+from torch import Tensor
+
+from penchant.datamodules.interactions import Interactions
+from penchant.models.base import Model
+
+Kind = TypeVar("Kind", bound=Model)
+
+
+def _blank(kind: type[Kind], data: Interactions, settings: Any) -> Kind:
+    with torch.random.fork_rng(devices=[]):
+        return kind(data, settings).eval()
+
+
+def restored(kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
+    """Tensors that `initialize` would have sized take the saved sizes."""
+    model = _blank(kind, data, settings)
+    for name, tensor in model.state_dict(keep_vars=True).items():
+        if not tensor.numel() and name in weights:
+            tensor.data = torch.empty_like(weights[name])
+    model.load_state_dict(weights)
+    return model
+
+
+def for_users(model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
+    """The same item weights, shared, for the users of `data`: the `kept` ones, or given None new ones at zero."""
+    other = _blank(type(model), data, model.settings)
+    weights = model.weights_for(kept, data.user_count)
+    for name, tensor in other.state_dict(keep_vars=True).items():
+        if kept is not None and tensor.dim() and tensor.numel() and len(tensor) != len(weights[name]):  # a user table
+            weights[name] = weights[name][kept]
+        tensor.data = weights[name]
+    return other.place(model.device)

@@ -1,0 +1,154 @@
+"""Whole runs through the CUDA kernels: on the card if there is one, and otherwise smaller, in the interpreter."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from torch.overrides import TorchFunctionMode
+
+import penchant
+from penchant.datamodules.synthetic import generate
+from tests.support import same_weights, untrained
+
+needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+TINY = generate(users=40, items=52, events=1500)
+RATINGS = TINY.events().drop(columns="plays")
+
+
+def test_every_kernel_compiles_for_ampere_and_hopper():
+    pytest.importorskip("triton")
+    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    command = [sys.executable, "-m", "tests.cuda.compile_kernels", "80", "90"]
+    done = subprocess.run(
+        command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    names = "waves._apply pairwise_sgd._wave feature_sgd._wave least_squares._pull sampling._draw top_k._search lookup._find"
+    assert {tuple(line.split()[:2]) for line in done.stdout.splitlines()} == {
+        (name, card) for name in names.split() for card in ("sm_80", "sm_90")
+    }
+
+
+@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdfeature"])
+def test_a_small_fit_repeats_and_serves_on_either_device(name, cuda_run, tmp_path):
+    settings = {"items": TINY.item_table(), "factors": 8, "epochs": 1, "deterministic": True}
+    trained = penchant.fit(name, RATINGS, **settings)
+    assert same_weights(trained, penchant.fit(name, RATINGS, **settings))
+    lists = trained.recommend(["ann", "bo", "stranger"], k=3)
+    trained.save(tmp_path)
+    pd.testing.assert_frame_equal(
+        cuda_run(lambda device: penchant.load(tmp_path, device=device).recommend(["ann", "bo", "stranger"], k=3)),
+        lists,
+        atol=1e-4,
+    )
+    pd.testing.assert_frame_equal(penchant.load(tmp_path).recommend(["ann", "bo", "stranger"], k=3), lists, atol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["bpr", "mf", "svdpp"])
+def test_thousands_of_steps_on_one_item_do_not_overshoot(name, backend):
+    """Everyone has item 0, and rates it highest. Summed without damping, the first wave would throw it far past."""
+    users = np.arange(8000)
+    frame = pd.DataFrame(
+        {"user": np.tile(users, 2), "item": np.r_[0 * users, 1 + users % 50], "rating": np.repeat([5, 1], 8000)}
+    )
+    settings = {"candidates": 1} if name == "bpr" else {"link": "identity", "learning_rate": 0.05}
+    model = untrained(name, frame, factors=8, **settings)
+    model.setup("fit")
+    [batch] = model.datamodule().batches(0)
+    with torch.no_grad():
+        before = model.loss(batch)
+        model.fused_step(batch)
+        assert model.loss(batch) < (1 if name == "bpr" else 0.2) * before
+
+
+class NoStrayTensors(TorchFunctionMode):
+    """With no card, the next best check: code that runs on the device must say where each new tensor goes."""
+
+    MAKERS = {
+        torch.arange,
+        torch.empty,
+        torch.eye,
+        torch.full,
+        torch.ones,
+        torch.randn,
+        torch.randperm,
+        torch.tensor,
+        torch.zeros,
+    }  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.strays = set()
+
+    def __torch_function__(self, function, types, arguments=(), keywords=None):
+        caller = sys._getframe(1).f_code
+        ours = (
+            "/penchant/" in caller.co_filename
+            and ".venv" not in caller.co_filename
+            and "/tests/" not in caller.co_filename
+        )
+        on_host = any(
+            part in caller.co_filename for part in ("/cpu/", "/reading/", "taxonomy.py")
+        ) or caller.co_name in ("__init__", "_report")
+        if ours and not on_host and function in self.MAKERS and "device" not in (keywords or {}):
+            self.strays.add(f"{caller.co_filename}: {caller.co_name}")
+        return function(*arguments, **(keywords or {}))
+
+
+@pytest.mark.parametrize("name", ["ials", "bpr", "als", "svdfeature", "content"])
+def test_new_tensors_follow_the_data(name, ratings, service):
+    with NoStrayTensors() as watch:
+        model = penchant.fit(name, ratings[::2], items=service.item_table(), test_path=ratings[1::2], epochs=1)
+        model.recommend(["ann", "stranger"], deny=[ratings["item"][0]]), model.recommend(history=ratings[:9])
+        model.predict(ratings[:9]), model.similar(ratings["item"][0]), model.explain(*ratings.iloc[0, :2])
+        model.update(ratings[1:99:2]).forget("ann")
+    assert not watch.strays
+
+
+def test_a_job_too_large_is_refused_before_training(monkeypatch):
+    monkeypatch.setattr("penchant.devices.free_bytes", lambda device: 2**29)
+    with pytest.raises(penchant.InputError, match=r"needs about 1\.0 GiB .* 0\.5 GiB free.*accelerator=cpu"):
+        penchant.fit("ials", RATINGS)
+
+
+def test_asking_for_a_missing_gpu_says_so():
+    with pytest.raises(penchant.InputError, match="no CUDA device"):
+        penchant.fit("ials", RATINGS, device="cuda")
+
+
+@needs_card
+@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdpp", "svdfeature"])
+def test_the_card_learns_as_well_as_the_cpu(name, cuda_run):
+    """Means over five seeds, within 1% or two standard errors."""
+    metric, sign = ("ndcg@10", 1) if name in ("ials", "bpr") else ("rmse", -1)
+    card, cpu = (
+        sign
+        * np.array(
+            [
+                penchant.fit(name, seed=seed, epochs=None, split="random", refit=False, device=device).metrics["test"][
+                    metric
+                ]
+                for seed in range(5)
+            ]
+        )
+        for device in ("cuda", "cpu")
+    )
+    assert card.mean() >= cpu.mean() - max(0.01 * abs(cpu.mean()), 2 * (card - cpu).std(ddof=1) / 5**0.5)
+
+
+@needs_card
+@pytest.mark.parametrize("name", ["popular", "ials", "bpr", "als", "content", "cf", "logistic", "svdfeature"])
+def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
+    model = penchant.fit(name, ratings[::2], items=service.item_table(), min_value=3)
+    assert model.model.device.type == "cuda"
+    assert model.evaluate(ratings[1::2]).keys() == model.metrics["test"].keys()
+    assert len(model.forget("ann").explain(*ratings.iloc[0, :2])) > 0
+    if name != "popular":
+        assert len(model.update(ratings[1::2]).recommend(history=ratings[:9], k=3)) == len(
+            model.similar(ratings["item"][0], 3)
+        )

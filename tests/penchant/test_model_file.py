@@ -1,0 +1,68 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from safetensors import safe_open
+from safetensors.torch import load_file, save_file
+
+import penchant
+from penchant.models import Model
+
+KEPT = Path(__file__).parent / "model_files"
+SCORES = pd.read_csv(KEPT / "scores.csv")
+
+
+@pytest.mark.parametrize("name", sorted(set(SCORES.file)))
+def test_a_released_file_still_gives_its_scores(name):
+    """These files are never written again: a new format version adds files of its own."""
+    expected = SCORES[SCORES.file == name]
+    np.testing.assert_allclose(
+        penchant.load(KEPT / name).predict(expected[["user", "item", "time"]]).score, expected.score, atol=1e-4
+    )
+
+
+def test_every_kind_of_model_has_a_kept_file():
+    built_in = {name for name, kind in Model.registry.items() if kind.__module__.startswith("penchant.")}
+    assert {penchant.load(path).model.name for path in KEPT.glob("*.safetensors")} == built_in
+
+
+def rewritten(tmp_path, change_tensors=dict, **changes):
+    source = KEPT / "v1-ials.safetensors"
+    with safe_open(source, "pt") as file:
+        about = json.loads(file.metadata()["penchant"]) | changes
+    save_file(change_tensors(load_file(source)), tmp_path / "changed", {"penchant": json.dumps(about)})
+    return tmp_path / "changed"
+
+
+def test_files_that_cannot_be_served_are_named(tmp_path):
+    (tmp_path / "cut").write_bytes((KEPT / "v1-ials.safetensors").read_bytes()[:-9])
+    save_file({"weight": torch.zeros(1)}, tmp_path / "foreign")
+    torch.save({}, tmp_path / "pickle")
+    for name in ("cut", "foreign", "pickle"):
+        with pytest.raises(penchant.InputError, match="not a whole Penchant model file"):
+            penchant.load(tmp_path / name)
+    with pytest.raises(penchant.InputError, match="format version 2"):
+        penchant.load(rewritten(tmp_path, version=2))
+    with pytest.raises(penchant.InputError, match=r"model named os\.system"):
+        penchant.load(rewritten(tmp_path, model="os.system"))
+    with pytest.raises(penchant.InputError, match="out of bounds"):
+        penchant.load(
+            rewritten(tmp_path, lambda tensors: tensors | {"history.indices": tensors["history.indices"] + 999})
+        )
+
+
+def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(tensors, path, metadata):
+        path.write_bytes(b"half")
+        raise OSError(28, "No space left on device")
+
+    model = penchant.load(KEPT / "v1-ials.safetensors")
+    model.save(tmp_path)
+    monkeypatch.setattr("penchant.model_file.save_file", fill_the_disk)
+    with pytest.raises(penchant.InputError, match="No space left"):
+        model.forget("ann").save(tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
+    assert len(penchant.load(tmp_path).users) == len(model.users)

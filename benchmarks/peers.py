@@ -15,7 +15,7 @@ import penchant
 Factors = tuple[ndarray, ndarray]
 
 ALPHA, RIDGE = 5.0, 50.0  # one iALS objective for all: confidence 1 + 5·plays, and λ = 50
-BPR_RATE, BPR_RIDGE = 0.075, 0.002
+BPR_RATE, BPR_RIDGE = 0.05, 0.002
 
 
 def factors_of(recommender: Any) -> Factors:

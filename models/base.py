@@ -223,7 +223,9 @@ class Model(LightningModule):
 
     def _report(self, metrics: dict[str, float]) -> None:
         """Log by epoch. `self.log` would take longer than an epoch on small data."""
-        self.trainer.callback_metrics.update({name: torch.tensor(value) for name, value in metrics.items()})
+        self.trainer.callback_metrics.update(
+            {name: torch.tensor(value, device="cpu") for name, value in metrics.items()}
+        )
         if self.logger:
             self.logger.log_metrics(metrics, self.current_epoch + 1)
 

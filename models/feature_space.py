@@ -77,7 +77,7 @@ class FeatureSpace(nn.Module):
         numbers = self.scalar_keys.new_full((self.data.user_count,), -1)
         if kept is not None:
             numbers[kept] = torch.arange(len(kept), device=kept.device)
-        weights = {}
+        weights: dict[str, Tensor] = {}
         for table, keys in TABLE_KEYS.items():
             stays, renumbered = with_users_renumbered(getattr(self, keys), numbers)
             weights |= {table: getattr(self, table).data[stays], keys: renumbered[stays]}

@@ -1,5 +1,3 @@
-import os
-
 import pandas as pd
 import pytest
 import torch
@@ -8,10 +6,7 @@ from torch.utils._pytree import tree_leaves
 from penchant import kernels
 from penchant.datamodules import synthetic
 from penchant.scoped import thread_limit
-
-HAS_GPU = torch.cuda.is_available()
-if not HAS_GPU:
-    os.environ["TRITON_INTERPRET"] = "1"  # before Triton is imported
+from tests import HAS_GPU
 
 
 @pytest.fixture(autouse=True)
@@ -54,6 +49,8 @@ def cuda_run(monkeypatch):
     choose = kernels.choose
     if not HAS_GPU:
         _use_triton(monkeypatch)
+        for name in ("SET_ROUNDS", "SET_WAVES"):  # a wave with every term takes the interpreter half a second
+            monkeypatch.setattr(f"penchant.kernels.cuda.feature_sgd.{name}", 2)
 
     def on_cpu(call, *arguments, **keywords):
         with monkeypatch.context() as patch:

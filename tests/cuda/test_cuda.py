@@ -22,7 +22,7 @@ RATINGS = TINY.events().drop(columns="plays")
 
 def test_every_kernel_compiles_for_ampere_and_hopper():
     pytest.importorskip("triton")
-    environment = {name: value for name, value in os.environ.items() if name != "TRITON_INTERPRET"}
+    environment = os.environ | {"TRITON_INTERPRET": "0"}
     command = [sys.executable, "-m", "tests.cuda.compile_kernels", "80", "90"]
     done = subprocess.run(
         command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False
@@ -79,7 +79,7 @@ class NoStrayTensors(TorchFunctionMode):
         torch.randperm,
         torch.tensor,
         torch.zeros,
-    }  # noqa: RUF012
+    }
 
     def __init__(self):
         super().__init__()
@@ -92,9 +92,10 @@ class NoStrayTensors(TorchFunctionMode):
             and ".venv" not in caller.co_filename
             and "/tests/" not in caller.co_filename
         )
-        on_host = any(
-            part in caller.co_filename for part in ("/cpu/", "/reading/", "taxonomy.py")
-        ) or caller.co_name in ("__init__", "_report")
+        on_host = (
+            any(part in caller.co_filename for part in ("/cpu/", "/reading/", "taxonomy.py"))
+            or caller.co_name == "__init__"
+        )
         if ours and not on_host and function in self.MAKERS and "device" not in (keywords or {}):
             self.strays.add(f"{caller.co_filename}: {caller.co_name}")
         return function(*arguments, **(keywords or {}))

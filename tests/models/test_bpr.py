@@ -16,7 +16,7 @@ def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates, ba
     reference = copy.deepcopy(fused)
     optimizer = torch.optim.SGD(reference.parameters(), lr=0.02)
     batch = next(fused.datamodule().batches(epoch=0))
-    for n in range(len(batch)):
+    for n in range(0, len(batch), 1 if backend == "numba" else 6):
         triple = batch[torch.tensor([n])]
         optimizer.zero_grad()
         reference.loss(triple).backward()

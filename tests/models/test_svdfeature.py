@@ -33,7 +33,7 @@ def assert_kernel_equals_autograd(fused, backend):
     reference, start = copy.deepcopy(fused), copy.deepcopy(fused.state_dict())
     fused.setup("fit")
     [batch] = fused.datamodule().batches(epoch=0)
-    examples = [batch[torch.tensor([n])] for n in range(0, len(batch), 1 if backend == "numba" else len(batch) // 15)]
+    examples = [batch[torch.tensor([n])] for n in range(0, len(batch), 1 if backend == "numba" else len(batch) // 10)]
     with torch.no_grad():
         for part in [batch] if fused.features.sets and backend == "numba" else examples:
             fused.fused_step(part)

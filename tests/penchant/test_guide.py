@@ -20,7 +20,9 @@ def test_the_guides_examples_run(service, tmp_path, monkeypatch):
     events[today][["user", "item", "plays"]].to_csv("today.csv", index=False)
     events.drop(columns="plays").to_csv("ratings.csv", index=False)
     events[:5][["user", "item"]].to_csv("pairs.csv", index=False)
-    service.item_table()[["item"]].assign(title=lambda table: table["item"].str.upper()).to_csv("tracks.csv", index=False)
+    service.item_table()[["item"]].assign(title=lambda table: table["item"].str.upper()).to_csv(
+        "tracks.csv", index=False
+    )
 
     names = {}
     for language, file, code in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', GUIDE.read_text(), re.DOTALL):

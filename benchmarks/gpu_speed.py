@@ -73,9 +73,8 @@ def main() -> None:
     def report(title: str, taken: float, rows_moved: int, factors: int, plain: float | None = None) -> None:
         share = len(rows) * rows_moved * factors * 4 / taken / bandwidth
         against = f"; {plain / taken:.1f}x autograd" if plain else ""
-        print(
-            f"{title}: {taken * 1000:.1f} ms an epoch, {len(rows) / taken / 1e6:.0f} M/s, {share:.0%} of the bandwidth{against}"
-        )
+        speed = f"{taken * 1000:.1f} ms an epoch, {len(rows) / taken / 1e6:.0f} M/s"
+        print(f"{title}: {speed}, {share:.0%} of the bandwidth{against}")
 
     for factors in (64, 128):
         report(f"ials {factors}", epoch_seconds("ials", rows, device, factors=factors), 6, factors)

@@ -61,9 +61,8 @@ def updates(train: pd.DataFrame, test: pd.DataFrame) -> None:
             for label, each in (("old", old), ("update", updated), ("refit", refitted))
         )
         update_time, refit_time = np.diff(ticks)
-        print(
-            f"{name}: {metric} {', '.join(figures)}; update {update_time:.2f} s, refit of {old.metrics['epochs']} epochs {refit_time:.2f} s"
-        )
+        times = f"update {update_time:.2f} s, refit of {old.metrics['epochs']} epochs {refit_time:.2f} s"
+        print(f"{name}: {metric} {', '.join(figures)}; {times}")
 
 
 if __name__ == "__main__":

@@ -215,7 +215,8 @@ class Model(LightningModule):
         optimizer.step()
         if self.trainer.is_last_batch:
             loss_per_example = float(self._loss_sum) / self.trainer.datamodule.examples  # type: ignore[attr-defined]
-            self._refuse_divergence(loss_per_example)
+            if not loss_per_example < self.loss_limit:
+                raise InputError(f"Training diverged, to a loss of {loss_per_example:.3g}. {self.remedy()}")
             self._report({"train/loss": loss_per_example})
 
     def validation_step(self, exam: Exam) -> None:
@@ -229,12 +230,12 @@ class Model(LightningModule):
         if self.logger:
             self.logger.log_metrics(metrics, self.current_epoch + 1)
 
-    def _refuse_divergence(self, loss: float) -> None:
-        if loss < self.loss_limit and math.isfinite(sum(weights.detach().sum() for weights in self.parameters())):
-            return
-        raise InputError(
-            f"Training diverged in epoch {self.current_epoch + 1}, with a loss of {loss:.3g}. {self.remedy()}"
-        )
+    def on_validation_start(self) -> None:
+        """A pass over the weights can outlast a small epoch, so they are checked only before they are used."""
+        if not math.isfinite(sum(weights.detach().sum() for weights in self.parameters())):
+            raise InputError(f"Training diverged: some weights are no longer finite. {self.remedy()}")
+
+    on_train_end = on_validation_start
 
     def remedy(self) -> str:
         """What to change when training diverges."""

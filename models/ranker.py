@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FLOATS_AT_ONCE = 2**21  # gathered factors stay in cache
 SCORES_AT_ONCE = 2**22
+NOISE = 1e-6  # a vector this much shorter than the longest has shrunk to rounding, and has no direction
 
 
 class Ranker:
@@ -68,7 +69,8 @@ class Ranker:
         if side not in self._directions:
             if (tastes := self.model.tastes(side)) is None:
                 raise self.model.cannot("find similar users or items")
-            unit = torch.nn.functional.normalize(tastes.detach(), eps=1e-30)
+            norms = tastes.norm(dim=1, keepdim=True)
+            unit = (tastes / norms).where(norms > NOISE * norms.max(), 0)
             self._directions[side] = unit, kernels.catalogue(unit)
         (unit, catalogue), data = self._directions[side], self.model.data
         allowed = (data.seen.counts if side == "user" else data.item_counts) > 0

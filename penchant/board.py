@@ -21,13 +21,14 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
     metrics, model, writer = recommender.metrics, recommender.model, logger.experiment
     parts = [(part, metrics.get(part, {})) for part in ("val", "test", "baseline")]
     results = {
-        f"final_{part}/{name}": value
+        f"whole_run/{part}/{name}": value
         for part, figures in parts
         for name, value in figures.items()
         if isinstance(value, float)
     }
     logger.log_hyperparams(
-        {"model": metrics["model"], **metrics["settings"], "seed": seed}, results | {"epochs": metrics["epochs"]}
+        {"model": metrics["model"], **metrics["settings"], "seed": seed},
+        results | {"whole_run/epochs": metrics["epochs"]},
     )
 
     for name, weights in model.named_parameters():

@@ -1,5 +1,6 @@
 """How every command behaves: notes on stderr, and a user's mistake as one message."""
 
+import atexit
 import gc
 import logging
 import sys
@@ -34,3 +35,4 @@ def slow_imports() -> Iterator[None]:
     finally:
         gc.freeze()
         gc.enable()
+        atexit.register(gc.unfreeze)  # or Triton reports them as leaks

@@ -77,7 +77,7 @@ def feature_sgd(
 
     columns = users.numpy(), items.numpy(), examples.numpy()
     if features.scalar is features.latent is features.sets is None:
-        return in_stages(steps, columns[0], columns[1], columns[1], columns[2], seed)
+        return in_stages(steps, *columns, False, seed)
 
     threads = 1 if descent.repeatable or len(targets) < SHARING_PAYS else torch.get_num_threads()
     spans = [slice(*span) for span in user_spans(columns[0], threads)]

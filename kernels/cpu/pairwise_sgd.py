@@ -41,10 +41,8 @@ def pairwise_sgd(
         in_parallel(lambda span: _hardest(*tables, *arrays, *span), even_spans(len(users), candidates.shape[1]))
     rate = np.float32(learning_rate)
     keep = tuple(np.float32(1 - learning_rate * strength) for strength in regularization)
-    others = negatives.numpy()
-    return in_stages(
-        lambda part: _steps(*tables, part, rate, keep), users.numpy(), positives.numpy(), others, others, seed
-    )
+    columns = users.numpy(), positives.numpy(), negatives.numpy()
+    return in_stages(lambda triples: _steps(*tables, triples, rate, keep), *columns, True, seed)
 
 
 @kernel

@@ -15,7 +15,7 @@ CROWDED = 0.9  # a user who has seen this much of the mass gets a table of their
 def sample_triples(
     likes: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One triple for each like of each of `users`, shuffled within the user: (users, positives, negatives by candidates).
+    """One triple for each like of each of `users`, shuffled within the user: (users, positives, negatives).
 
     Negatives are drawn among the items that the user has not seen, in proportion to `weights`, or
     uniformly given None. Every user must have such an item.

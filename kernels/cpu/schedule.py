@@ -21,11 +21,11 @@ PAGE = 4  # 2⁴ neighbouring items share a block, or hardware prefetching would
 
 
 def in_stages(
-    work: Callable[[ndarray], float], users: ndarray, items: ndarray, others: ndarray, third: ndarray, seed: int
+    work: Callable[[ndarray], float], users: ndarray, items: ndarray, third: ndarray, third_is_item: bool, seed: int
 ) -> float:
     """Sum `work(rows of (user, item, third))` over parts of a batch in which each user's rows are adjacent.
 
-    Parts that run at the same time share no user, and nothing from `items` and `others`.
+    Parts that run at the same time share no user and no item.
     """
     lanes = max(2, min(torch.get_num_threads(), MAX_LANES))
     while lanes > 2 and 2 * lanes**3 * MIN_WORK > len(users):
@@ -35,9 +35,9 @@ def in_stages(
 
     def plan(lane: int) -> list[ndarray]:
         stage_of, rows = _tournament(lanes)[lane], slice(*spans[lane])
-        ends = np.zeros(lanes * (2 * lanes - 1) + 1, np.int64)
+        ends = np.zeros(2 * lanes**2 + 32, np.int64)[: lanes * (2 * lanes - 1) + 1]  # off other threads' cache lines
         stages, planned = np.empty(len(users[rows]), np.uint16), np.empty((len(users[rows]), 3), np.int32)
-        _plan(users[rows], items[rows], others[rows], third[rows], stage_of, seed, stages, ends, planned)
+        _plan(users[rows], items[rows], third[rows], third_is_item, stage_of, seed, stages, ends, planned)
         return np.split(planned, ends[:-2])
 
     return sum(sum(spread(work, stage)) for stage in zip(*spread(plan, range(lanes)), strict=True))
@@ -79,8 +79,8 @@ def _block(item: int, multiplier: np.uint64, blocks: int) -> np.uint64:
 def _plan(
     users: ndarray,
     items: ndarray,
-    others: ndarray,
     third: ndarray,
+    third_is_item: bool,
     stage_of: ndarray,
     seed: int,
     stages: ndarray,
@@ -90,15 +90,16 @@ def _plan(
     """A stable counting sort by stage. Each cursor finishes at the end of its stage."""
     multiplier, blocks = random_bits(seed, 0) | np.uint64(1), len(stage_of)
     for n in range(len(users)):
-        stage = stage_of[_block(items[n], multiplier, blocks), _block(others[n], multiplier, blocks)]
-        stages[n] = stage
-        cursors[stage + np.uint64(1)] += 1
+        home = _block(items[n], multiplier, blocks)
+        stages[n] = stage_of[home, _block(third[n], multiplier, blocks) if third_is_item else home]
+        cursors[stages[n] + np.uint64(1)] += 1
     for stage in range(1, len(cursors)):
         cursors[stage] += cursors[stage - 1]
     for n in range(len(users)):
-        slot = np.uint64(cursors[stages[n]])
-        cursors[stages[n]] += 1
-        planned[slot, 0], planned[slot, 1], planned[slot, 2] = users[n], items[n], third[n]
+        stage, user, item, last = stages[n], users[n], items[n], third[n]
+        slot = np.uint64(cursors[stage])
+        cursors[stage] = slot + np.uint64(1)
+        planned[slot, 0], planned[slot, 1], planned[slot, 2] = user, item, last
 
 
 @inline

@@ -28,7 +28,8 @@ def test_every_kernel_compiles_for_ampere_and_hopper():
         command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False
     )
     assert done.returncode == 0, done.stderr[-3000:]
-    names = "waves._apply pairwise_sgd._wave feature_sgd._wave least_squares._pull sampling._draw top_k._search lookup._find"
+    names = "waves._apply pairwise_sgd._wave feature_sgd._wave least_squares._pull"
+    names += " sampling._draw top_k._search lookup._find"
     assert {tuple(line.split()[:2]) for line in done.stdout.splitlines()} == {
         (name, card) for name in names.split() for card in ("sm_80", "sm_90")
     }
@@ -69,17 +70,9 @@ def test_thousands_of_steps_on_one_item_do_not_overshoot(name, backend):
 class NoStrayTensors(TorchFunctionMode):
     """With no card, the next best check: code that runs on the device must say where each new tensor goes."""
 
-    MAKERS = {
-        torch.arange,
-        torch.empty,
-        torch.eye,
-        torch.full,
-        torch.ones,
-        torch.randn,
-        torch.randperm,
-        torch.tensor,
-        torch.zeros,
-    }
+    MAKERS = frozenset(
+        getattr(torch, name) for name in "arange empty eye full ones randn randperm tensor zeros".split()
+    )
 
     def __init__(self):
         super().__init__()

@@ -18,7 +18,7 @@ def test_every_example_runs_once_and_a_stage_shares_no_row(threads, monkeypatch)
     users = random.permutation(200).astype(np.int32).repeat(random.integers(1, 30, 200))
     items, others = random.integers(0, 3000, (2, len(users)), dtype=np.int32)
     with thread_limit(threads):
-        assert schedule.in_stages(len, users, items, others, others, seed=1) == len(users)
+        assert schedule.in_stages(len, users, items, others, True, seed=1) == len(users)
     stages = calls[1:]
     ran = np.concatenate([part for stage in stages for part in stage])
     assert sorted(map(tuple, ran)) == sorted(zip(users, items, others, strict=True))

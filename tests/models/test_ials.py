@@ -88,3 +88,9 @@ def test_fold_in_and_explanations_use_the_confidence_of_the_fit(confidence, scal
     parts = fit.explain(4, 7).set_index("part").contribution
     assert abs(parts.pop("remainder")) < 2e-3
     np.testing.assert_allclose(parts, shares[parts.index.tolist(), 7], atol=2e-3)
+
+
+def test_factors_that_shrank_to_nothing_are_like_nothing():
+    fit = penchant.fit("ials", plays(), factors=8, epochs=3)
+    fit.model.item_factors.data[1] = 1e-25 * fit.model.item_factors.data[0]
+    assert fit.similar(0, k=20).set_index("item").score[1] == 0

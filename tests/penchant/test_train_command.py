@@ -32,7 +32,9 @@ def test_a_run_fills_its_folder(train, tmp_path, capsys, listens):
         "item_factors",
     }
     events = EventAccumulator(str(out / "tensorboard/train")).Reload()
-    assert {"train/loss", "train/examples_per_second", "val/ndcg@10", "final_test/auc"} <= set(events.Tags()["scalars"])
+    assert {"train/loss", "train/examples_per_second", "val/ndcg@10", "whole_run/test/auc"} <= set(
+        events.Tags()["scalars"]
+    )
     assert events.PluginTagToContent("hparams")
 
 

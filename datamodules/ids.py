@@ -43,7 +43,10 @@ class Ids:
     def find(self, ids: Sequence[Any] | pa.Array) -> ndarray:
         """The number of each id, or −1."""
         if isinstance(ids, pa.Array):
-            return pc.index_in(ids.cast(pa.string()), self.text).fill_null(-1).to_numpy()
+            text = ids.cast(pa.string())
+            if 20 * len(ids) > len(self):  # Arrow hashes every one of our ids again, which only many lookups repay
+                return pc.index_in(text, self.text).fill_null(-1).to_numpy()
+            ids = text.to_pylist()
         return np.array([self._number_of.get(_as_text(each), -1) for each in ids], np.int32)
 
     def extended(self, other: "Ids") -> tuple["Ids", ndarray]:

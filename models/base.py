@@ -74,7 +74,6 @@ class Model(LightningModule):
             if getattr(self.settings, name) is None:
                 self.settings = self.settings.model_copy(update={name: value})
         self.automatic_optimization = False
-        self.save_hyperparameters(self.settings.model_dump(), logger=False)
         if self.fused and type(self).fused_step is Model.fused_step:
             raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
 
@@ -198,6 +197,9 @@ class Model(LightningModule):
         return OPTIMIZERS["sgd" if self.fused else self.settings.optimizer](
             self.parameters(), lr=self.settings.learning_rate
         )  # type: ignore[call-arg]
+
+    def on_fit_start(self) -> None:
+        self.hparams.update(self.settings.model_dump())  # for checkpoints
 
     def on_train_epoch_start(self) -> None:
         self._loss_sum: float | Tensor = 0.0

@@ -14,7 +14,7 @@ from penchant.models.factors import FactorModel
 from penchant.models.newton import newton_rows
 
 CANDIDATES_PER_EPOCH = 2**24
-FOLD_IN_NEGATIVES = 16
+FOLD_IN_NEGATIVES = 4
 
 
 class BPR(FactorModel, name="bpr"):

@@ -25,7 +25,7 @@ def newton_rows(
     pattern = Sparse(indptr, torch.arange(len(partners), dtype=torch.int32, device=partners.device))
     rows, owners = partners.new_zeros(len(indptr) - 1, partners.shape[1]), pattern.rows
     for _ in range(ROUNDS):
-        products = (rows[owners] * partners).sum(1)
+        products = (rows.index_select(0, owners) * partners).sum(1)
         pull, curvature = derivatives(products)
         kernels.least_squares(rows, partners, pattern, curvature, curvature * products + pull, diagonal, ridge, 16)
     return rows

@@ -13,7 +13,7 @@ from penchant.models.fallback import Fallback
 if TYPE_CHECKING:
     from penchant.models.base import Model, Vectors
 
-FLOATS_AT_ONCE = 2**21  # gathered factors stay in cache
+FLOATS_AT_ONCE = 2**20  # gathered factors stay in cache
 SCORES_AT_ONCE = 2**22
 NOISE = 1e-6  # a vector this much shorter than the longest has shrunk to rounding, and has no direction
 
@@ -101,7 +101,8 @@ class Ranker:
         )
         _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
         for part in rows.split(FLOATS_AT_ONCE // max(getattr(self.model.settings, "factors", 0), 32)):
-            scores[part] = self.model.score_at(users[part], items[part], None if times is None else times[part])
+            pairs = users.index_select(0, part), items.index_select(0, part)
+            scores.index_copy_(0, part, self.model.score_at(*pairs, None if times is None else times[part]).float())
         return scores
 
     @torch.no_grad()

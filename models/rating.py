@@ -79,8 +79,8 @@ class RatingModel(FactorModel):
 
     def sides(self, users: Tensor, items: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """For each pair, z = the first + the second · the third."""
-        biases = self.scale.offset + self.user_biases[users] + self.item_biases[items]
-        return biases, self.user_factors[users], self.item_factors[items]
+        biases = self.scale.offset + self.user_biases.index_select(0, users) + self.item_biases.index_select(0, items)
+        return biases, self.user_factors.index_select(0, users), self.item_factors.index_select(0, items)
 
     def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
         rest, user_side, item_side = self.sides(users, items, times)

@@ -21,6 +21,8 @@ from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
 from penchant.kernels import in_parallel
 
+MANY_ROWS = 100_000
+
 
 @dataclass(frozen=True)
 class Reading:
@@ -63,10 +65,12 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     table = open_table(source, settings)
     roles = pair_roles(table, settings.columns)
     cells = cells_of(table, roles)
-    (users, user_numbers), (items, item_numbers) = in_parallel(Cells.ids, [cells.pop("user"), cells.pop("item")])
+    spread = in_parallel if len(cells["user"].column) > MANY_ROWS else map
+    (users, user_numbers), (items, item_numbers) = spread(Cells.ids, [cells.pop("user"), cells.pop("item")])
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
-    pa.default_memory_pool().release_unused()
+    if len(user_numbers) > MANY_ROWS:
+        pa.default_memory_pool().release_unused()
     names = {role: table.name(position) for role, position in roles.items()}
     return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names, table.locate)
 

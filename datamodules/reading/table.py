@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -64,8 +65,11 @@ class ArrowTable(Table):
     def __init__(self, table: pa.Table, label: str, has_header: bool = True) -> None:
         self.table, self.label, self.width = table, label, table.num_columns
         self.names = table.column_names if has_header else None
-        columns = [column[:HEAD_ROWS].to_pylist() for column in table.columns]
-        self.head = [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
+
+    @cached_property
+    def head(self) -> list[list[str]]:  # type: ignore[override]
+        columns = [column[:HEAD_ROWS].to_pylist() for column in self.table.columns]
+        return [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         return pa.table({role: self.table.column(position) for role, position in columns.items()})

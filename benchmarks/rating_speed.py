@@ -66,7 +66,7 @@ def libmf_fit(train: pd.DataFrame, factors: int) -> Callable[[], Predictor]:
             lambda_q2=0.05,
         )
         model.fit(rows)
-        return lambda test: model.predict(np.ascontiguousarray(test[["user", "item"]], np.float32))
+        return lambda test: model.predict(np.asfortranarray(test[["user", "item"]], np.float32))  # by column
 
     return fit
 

@@ -1,6 +1,6 @@
 """Single lists, predictions and updates beside the peers: python -m benchmarks.serving_speed"""
 
-from time import perf_counter
+from functools import partial
 
 import implicit
 import numpy as np
@@ -51,18 +51,12 @@ def updates(train: pd.DataFrame, test: pd.DataFrame) -> None:
     for name, value, metric in (("ials", "plays", "ndcg@10"), ("bpr", "plays", "ndcg@10"), ("mf", "rating", "rmse")):
         rows, held_out = train[["user", "item", value]], test[["user", "item", value]]
         old = penchant.fit(name, rows[~new])
-        ticks = [perf_counter()]
-        updated = old.update(rows[new])
-        ticks.append(perf_counter())
-        refitted = penchant.fit(name, rows, epochs=old.metrics["epochs"])
-        ticks.append(perf_counter())
-        figures = (
-            f"{label} {each.evaluate(held_out)[metric]:.4f}"
-            for label, each in (("old", old), ("update", updated), ("refit", refitted))
+        refit = partial(penchant.fit, name, rows, epochs=old.metrics["epochs"])
+        results = side_by_side({"penchant": partial(old.update, rows[new]), "refit": refit}, 3)
+        title = f"{name} update, from {metric} {old.evaluate(held_out)[metric]:.4f} in {old.metrics['epochs']} epochs"
+        print_race(
+            title, results, partial(lambda rows, metric, model: f"{model.evaluate(rows)[metric]:.4f}", held_out, metric)
         )
-        update_time, refit_time = np.diff(ticks)
-        times = f"update {update_time:.2f} s, refit of {old.metrics['epochs']} epochs {refit_time:.2f} s"
-        print(f"{name}: {metric} {', '.join(figures)}; {times}")
 
 
 if __name__ == "__main__":

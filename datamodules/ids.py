@@ -1,6 +1,7 @@
 """The map between users' ids and dense numbers."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -56,8 +57,11 @@ class Ids:
         if not new.any():
             return self, numbers
         numbers[new] = len(self) + np.arange(new.sum())
-        ours, theirs = (self.values, other.values) if self.values.type == other.values.type else (self.text, other.text)
-        return Ids(pa.concat_arrays([ours, theirs.filter(new)])), numbers
+        theirs = other.text.filter(new)
+        with suppress(pa.ArrowException):  # ours keep their type if the new ones fit it, as "7" does and "007" does not
+            if (typed := theirs.cast(self.values.type)).cast(pa.string()) == theirs:
+                return Ids(pa.concat_arrays([self.values, typed])), numbers
+        return Ids(pa.concat_arrays([self.text, theirs])), numbers
 
     def __getitem__(self, numbers: ndarray) -> pd.Series:
         return self.values.take(numbers).to_pandas()

@@ -194,9 +194,8 @@ class Model(LightningModule):
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
-        return OPTIMIZERS["sgd" if self.fused else self.settings.optimizer](
-            self.parameters(), lr=self.settings.learning_rate
-        )  # type: ignore[call-arg]
+        kind: Any = OPTIMIZERS["sgd" if self.fused else self.settings.optimizer]
+        return kind(self.parameters(), lr=self.settings.learning_rate)
 
     def on_fit_start(self) -> None:
         self.hparams.update(self.settings.model_dump())  # for checkpoints

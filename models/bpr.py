@@ -38,8 +38,8 @@ class BPR(FactorModel, name="bpr"):
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         # Among few items, the hardest of many negatives is mostly a like that is yet to come.
-        data = self.data
-        useful = min(data.user_count * data.item_count // (4 * len(data)), CANDIDATES_PER_EPOCH // len(data), 16)
+        data, rows = self.data, max(len(self.data), 1)
+        useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
         yield "candidates", max(useful, 1) if data.triples is None else 1
         if self.fused:  # harder negatives push harder
             yield "learning_rate", 0.05 / self.settings.candidates**0.25

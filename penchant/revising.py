@@ -78,8 +78,9 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
 
     def start(model: Model) -> None:
         model.warm_start(old)
-        for name in model.user_tables if fresh else ():
-            model.get_parameter(name).data[len(contents.users) :] = fresh.get_parameter(name) if fresh else 0
+        if fresh is not None:
+            for name in model.user_tables:
+                model.get_parameter(name).data[len(contents.users) :] = fresh.get_parameter(name).data
 
     run = {
         "seed": seed,

@@ -6,26 +6,35 @@ from typing import Any
 import pandas as pd
 
 from penchant.datamodules.reading.formats import Reading, read
-from penchant.datamodules.settings import DataSettings
+from penchant.datamodules.reading.sources import open_table
+from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
 
 
-def read_more(source: Any, trained: DataSettings, feedback: Any, **columns: Any) -> Reading:
-    """Read as the training data was read or, failing that, as a plain table."""
+def read_more(source: Any, trained: DataSettings, feedback: Feedback, **columns: Any) -> Reading:
+    """Read as the training data was read or, failing that, with no time column or as a plain table."""
     if isinstance(source, list | tuple | dict):
         source = pd.DataFrame(source)
-    plain = trained.model_copy(update={"format": "table", "header": None}).with_columns(
-        **dict.fromkeys(dict(trained.columns))
-    )
-    try:
-        return read(source, trained.with_columns(**columns), feedback)
-    except InputError as first:
-        if plain == trained:
-            raise
+    table = trained.model_copy(update={"format": "table", "header": None})
+    plain = table.with_columns(**dict.fromkeys(dict(trained.columns)))
+    if plain != trained and _names_user_and_item(source, plain):  # which outranks positions and formats
+        trained = table.with_columns(
+            **{role: None for role in ("user", "item") if isinstance(getattr(table.columns, role), int)}
+        )
+    failures = []
+    for settings in (trained, trained.with_columns(time=None), plain):
         try:
-            return read(source, plain.with_columns(**columns), feedback)
-        except InputError:
-            raise first from None
+            return read(source, settings.with_columns(**columns), feedback)
+        except InputError as failure:
+            failures.append(failure)
+    raise failures[0]
+
+
+def _names_user_and_item(source: Any, settings: DataSettings) -> bool:
+    try:
+        return {"user", "item"} <= set(open_table(source, settings).names or [])
+    except InputError:
+        return False
 
 
 def read_queries(source: Any, trained: DataSettings) -> Reading:

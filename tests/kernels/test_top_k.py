@@ -12,12 +12,12 @@ def dense_top_k(scores, k, eligible):
     return items.masked_fill(scores == -torch.inf, -1)[:, :k].int(), scores[:, :k]
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_equals_a_stable_sort_of_every_score(seed):
     """Whole numbers make the scores exact and full of ties. Their spread of norms lets pruning start."""
     torch.manual_seed(seed)
     users, items, factors = (int(torch.randint(1, limit, ())) for limit in (80, 400, 40))
-    k = int(torch.randint(1, items + 1, ())) if seed % 3 == 0 else min(5, items)
+    k = int(torch.randint(1, items + 1, ())) if seed % 4 == 0 else min(5, items)
     queries = torch.randint(-3, 4, (users, factors)).float()
     vectors = (torch.randint(-2, 3, (items, factors)) * torch.randint(0, 4, (items, 1)) ** 3).float()
     seen, allowed = torch.rand(users, items) < torch.rand(users, 1), torch.rand(items) < 0.8

@@ -187,3 +187,14 @@ def test_a_parameter_exists_only_for_the_bins_that_occur():
 def test_what_cannot_be_done_is_named(ratings, settings, message):
     with pytest.raises(penchant.InputError, match=message):
         penchant.fit("mf", ratings.drop(columns="time"), factors=8, **settings)
+
+
+def test_threads_that_share_rows_learn_as_well_as_one(ratings, service, monkeypatch):
+    monkeypatch.setattr("penchant.kernels.cpu.feature_sgd.SHARING_PAYS", 0)
+    monkeypatch.setattr("penchant.kernels.cpu.feature_rows.HOT_STEPS", 200)
+    settings = {"items": service.item_table(), "test_path": ratings[::10], "factors": 8, "epochs": 40}
+    one, two = (
+        penchant.fit("svdfeature", ratings[ratings.index % 10 > 0], threads=threads, **settings) for threads in (1, 2)
+    )
+    assert not same_weights(one, two)
+    assert two.metrics["test"]["rmse"] == pytest.approx(one.metrics["test"]["rmse"], rel=0.02)

@@ -98,6 +98,7 @@ def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
     assert set(twins.source) == {"model"}
     assert twins.set_index("item").score.corr(theirs.set_index("item").score) > 0.8
     assert_frame_equal(model.recommend(k=2), before)
+    assert "model" not in set(model.recommend(history=history.assign(item="no such item")).source)
 
 
 def test_contributions_add_up(model):

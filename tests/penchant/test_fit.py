@@ -116,3 +116,15 @@ def test_score_and_loss_are_enough_for_a_model(listens, tmp_path):
     assert recommender.metrics["test"]["auc"] > recommender.metrics["baseline"]["auc"]
     recommender.save(tmp_path / "model.safetensors")
     pd.testing.assert_frame_equal(penchant.load(tmp_path).recommend("ann"), recommender.recommend("ann"))
+
+
+def test_later_tables_are_read_like_the_first_unless_their_header_is_plain(write):
+    model = penchant.fit("ials", write("a,1,5\nb,1,2\na,2,3\n"), columns={"user": 1, "item": 0}, factors=8, epochs=2)
+    for text in ("b,2,9\n", "user,item\n2,b\n"):
+        assert model.predict(write(text)).iloc[0][["user", "item", "source"]].tolist() == ["2", "b", "model"]
+
+
+def test_ids_keep_their_type_through_an_update_from_text(write):
+    model = penchant.fit("ials", plays(3, 4, density=1), factors=8, epochs=2)
+    assert model.update(write("user,item\n7,1\n")).users.values.to_pylist() == [0, 1, 2, 7]
+    assert model.update(write("user,item\n007,1\n")).users.values.to_pylist() == ["0", "1", "2", "007"]

@@ -17,7 +17,7 @@ from penchant.models.newton import newton_rows
 from penchant.models.rating import RatingModel
 
 # (learning rate, factor λ, bias λ). A sigmoid flattens the gradient, so it takes longer steps and less λ.
-SUITED = {Loss.SQUARED: (0.01, 0.07, 0.05), Loss.SQUARED_SIGMOID: (0.2, 0.003, 0.002), Loss.LOG: (0.03, 0.03, 0.01)}
+SUITED = {Loss.SQUARED: (0.01, 0.05, 0.05), Loss.SQUARED_SIGMOID: (0.2, 0.003, 0.002), Loss.LOG: (0.03, 0.03, 0.01)}
 UNEXPLAINED = 0.6  # about the share of the ratings' variance that a trained model leaves
 MIN_STEPS = 5000  # a tiny table needs more epochs to be learnt at all
 

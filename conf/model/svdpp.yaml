@@ -3,3 +3,4 @@ defaults:
   - _self_
 
 terms: [implicit]
+link: identity  # as Koren has it, and a little better on validation

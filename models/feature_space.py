@@ -186,7 +186,7 @@ class FeatureSpace(nn.Module):
         """For every user or every item, what the features about it alone add to z, and its side of the product."""
         totals, sides = [], []
         for ids in torch.arange(len(own_factors), dtype=torch.int32, device=own_factors.device).split(ROWS_AT_ONCE):
-            times = None if time is None else torch.full_like(ids, 0, dtype=torch.float64) + time
+            times = None if time is None else torch.full_like(ids, time, dtype=torch.float64)
             query = (
                 Query.at(ids, torch.zeros_like(ids), times)
                 if about == "user"

@@ -113,7 +113,7 @@ class Ranker:
             return self._linked(vectors.users[users] @ vectors.items.T, users)
         items = torch.arange(self.item_count, dtype=torch.int32, device=users.device).repeat(len(users))
         owners = users.repeat_interleave(self.item_count)
-        times = None if self.time is None else torch.full_like(items, 0, dtype=torch.float64) + self.time
+        times = None if self.time is None else torch.full_like(items, self.time, dtype=torch.float64)
         if vectors is None:
             return self.predict(owners, items, times).view(len(users), self.item_count)
         rest = self.model.pair_terms(owners, items, times).view(len(users), self.item_count)

@@ -21,8 +21,10 @@ def read_more(source: Any, trained: DataSettings, feedback: Feedback, **columns:
         trained = table.with_columns(
             **{role: None for role in ("user", "item") if isinstance(getattr(table.columns, role), int)}
         )
+    choices = [trained, trained.with_columns(time=None), plain]
+    attempts = [settings for n, settings in enumerate(choices) if settings not in choices[:n]]
     failures = []
-    for settings in (trained, trained.with_columns(time=None), plain):
+    for settings in attempts:
         try:
             return read(source, settings.with_columns(**columns), feedback)
         except InputError as failure:

@@ -43,7 +43,7 @@ class Query(NamedTuple):
 
     @classmethod
     def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> "Query":
-        return cls(users, items, torch.full_like(users, 0, dtype=torch.float64) + torch.nan if times is None else times)
+        return cls(users, items, torch.full_like(users, torch.nan, dtype=torch.float64) if times is None else times)
 
 
 class Feature(NamedTuple):

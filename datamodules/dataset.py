@@ -2,18 +2,23 @@
 
 import logging
 import zlib
+from collections import Counter
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from penchant.datamodules import synthetic
+from penchant.datamodules.cores import k_core
+from penchant.datamodules.downloads import with_downloads
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.formats import Reading, read
 from penchant.datamodules.reading.item_table import ItemReading, read_item_table
+from penchant.datamodules.reading.sources import files_of
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
@@ -36,18 +41,20 @@ class Dataset:
     """Rows are sorted by pair. Test ids stay out of the model's, so that a test file changes nothing in it."""
 
     def __init__(self, settings: DataSettings, needs: Needs) -> None:
-        self.settings, self.feedback = settings, needs.feedback
+        self.settings, self.feedback = (settings := with_downloads(settings)), needs.feedback
+        _refuse_overlap(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
         self.label, self.columns = reading.label, reading.columns
         self.users, self.items, self.rows = reading.users, reading.items, reading.rows
+        self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
         self.rows = self.rows.by_pair()
+        if settings.k_core is not None:
+            self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
         self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
-        self.counts["interactions"] = int(self.rows.opens_pair().sum())
-        if self.split_method in ("last", "time") and self.rows.times is None:
-            remedy = "Set data.columns.time, or data.split=random."
-            raise InputError(f"data.split={self.split_method} needs times, but {self.label} has none. {remedy}")
+        self.counts |= {"interactions": int(self.rows.opens_pair().sum()), "dropped": self.dropped.total()}
+        self._check_split()
 
         self.val_rows = None
         if settings.val_path is not None:
@@ -64,6 +71,22 @@ class Dataset:
             None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
         )
 
+    def _check_split(self) -> None:
+        settings, method = self.settings, self.split_method
+        if method in ("last", "time") and self.rows.times is None:
+            remedy = "Set data.columns.time, or data.split=random."
+            raise InputError(f"data.split={method} needs times, but {self.label} has none. {remedy}")
+        if method in ("time", "users") and settings.holdout >= 1:
+            raise InputError(f"data.split={method} holds out a share. Set data.holdout to one, such as 0.1.")
+        if settings.fold is None:
+            return
+        if method not in ("random", "users") or None not in (settings.val_path, settings.test_path):
+            raise InputError("data.fold needs data.split=random or users, and a part that no file gives.")
+        if settings.fold >= settings.folds:
+            raise InputError(
+                f"data.fold={settings.fold} must be below data.folds={settings.folds}. Folds count from 0."
+            )
+
     def _demo(self) -> tuple[Reading, ItemReading]:
         service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
         events = service.events()
@@ -77,6 +100,19 @@ class Dataset:
 
     def _read(self, source: Any) -> Reading:
         return read(source, self.settings, self.feedback)
+
+    def _keep_core(self, least: tuple[int, int]) -> None:
+        """For rankings only likes count, so that `data.min_value` and the core combine as they do in papers."""
+        data = Interactions.from_rows(self.rows, self.shape, self.duplicates, self.settings.min_value)
+        users, items = k_core(data.likes if self.feedback == "implicit" else data.seen, len(self.items), least)
+        kept = users[self.rows.users] & items[self.rows.items]
+        if self.rows.others is not None:
+            kept &= items[self.rows.others]
+        if not kept.any():
+            raise InputError(f"data.k_core={self.settings.k_core} leaves nothing of {self.label}. Lower it.")
+        self.dropped["outside the k-core"] = int((~kept).sum())
+        self.rows = self.rows[kept].renumbered(*(mask.cumsum(dtype=np.int32) - 1 for mask in (users, items)))
+        self.users, self.items = Ids(self.users.values.filter(users)), Ids(self.items.values.filter(items))
 
     def _facts(self, needs: Needs) -> ItemFacts:
         table = self.item_table
@@ -100,7 +136,7 @@ class Dataset:
         known = (rows.users < len(self.users)) & (rows.items < len(self.items))
         if not known.all():
             log.info(f"Left out of data.unlabeled: {int((~known).sum()):,} rows whose user or item has no ratings.")
-        return Interactions.from_rows(rows[known], (len(self.users), len(self.items)), "max", None).seen
+        return Interactions.from_rows(rows[known], self.shape, "max", None).seen
 
     def fingerprint(self) -> str:
         """Changes when the rows that a model trains on do."""
@@ -108,17 +144,21 @@ class Dataset:
         return "-".join(f"{zlib.crc32(np.ascontiguousarray(column).data):08x}" for column in columns)
 
     @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @property
     def duplicates(self) -> str:
         return self.settings.duplicate_rule(self.feedback)
 
     @property
     def split_method(self) -> str:
-        return self.settings.split or ("random" if self.rows.times is None else "last")
+        return self.settings.split or (
+            "random" if self.rows.times is None or self.settings.fold is not None else "last"
+        )
 
     def merge(self, rows: Rows) -> Interactions:
-        data = Interactions.from_rows(
-            rows, (len(self.users), len(self.items)), self.duplicates, self.settings.min_value
-        )
+        data = Interactions.from_rows(rows, self.shape, self.duplicates, self.settings.min_value)
         if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
             raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
         return replace(data, facts=self.facts, unlabeled=self.unlabeled)
@@ -129,6 +169,17 @@ class Dataset:
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""
         return self.merge(self.with_validation(self.rows))
+
+
+def _refuse_overlap(settings: DataSettings) -> None:
+    """A folder of parts that also holds the test file would train on it."""
+    if isinstance(settings.path, str | Path) and "#" not in Path(settings.path).name:
+        parts = {part.resolve() for part in files_of(settings.path)}
+        for name in ("val_path", "test_path"):
+            other = getattr(settings, name)
+            if len(parts) > 1 and isinstance(other, str | Path) and "#" not in Path(other).name:
+                for shared in parts.intersection(part.resolve() for part in files_of(other)):
+                    raise InputError(f"{shared} is in both data.path and data.{name}. Narrow data.path with a glob.")
 
 
 def read_items(source: Any, settings: DataSettings) -> ItemReading:

@@ -1,14 +1,15 @@
 """A dataset as training, validation and test parts that share no pair."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from torch import Tensor
 
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
-from penchant.datamodules.splits import TEST, TRAIN, VAL, assign_parts
+from penchant.datamodules.splits import TEST, TRAIN, VAL, assign_parts, newcomer_targets
 
 MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
 
@@ -20,6 +21,11 @@ class HeldOut:
     rows: Interactions
     known: Interactions  # what came before them, and is left out of recommendations
     repeats: int  # pairs dropped because `known` has them
+    by_fold_in: bool = False  # the users were not trained on, and are fitted to their rows in `known`
+
+    def rows_per_user(self, trained_on: Interactions) -> Tensor:
+        """How much the model knows of each user."""
+        return (self.known if self.by_fold_in else trained_on).seen.counts
 
 
 @dataclass(frozen=True)
@@ -38,15 +44,25 @@ def split(dataset: Dataset, seed: int) -> Split | None:
     if method == "none" and dataset.val_rows is None:
         return None
     shares = dict.fromkeys(wanted, settings.holdout)
-    parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed)
+    fold = None if settings.fold is None else (settings.fold, settings.folds)
+    parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed, fold)
     train = dataset.merge(rows[parts == TRAIN])
-    context = (len(dataset.users), len(dataset.items)), settings, dataset.feedback
-    val = hold_out(rows[parts == VAL] if dataset.val_rows is None else dataset.val_rows, train, *context)
-    usable = len(val.rows.likes.indices if dataset.feedback == "implicit" else val.rows)
-    if dataset.val_rows is None and usable < MIN_HELD_OUT:
-        return None
+    context = dataset.shape, settings, dataset.feedback
+
+    def newcomers(theirs: Rows) -> HeldOut:
+        targets = newcomer_targets(theirs, seed) if len(theirs) else np.zeros(0, bool)
+        return replace(hold_out(theirs[targets], dataset.merge(theirs[~targets]), *context), by_fold_in=True)
+
+    if dataset.val_rows is not None:
+        val = hold_out(dataset.val_rows, train, *context)
+    else:
+        val = newcomers(rows[parts == VAL]) if method == "users" else hold_out(rows[parts == VAL], train, *context)
+        if len(val.rows.likes.indices if dataset.feedback == "implicit" else val.rows) < MIN_HELD_OUT:
+            return None
     if not np.any(parts == TEST):
         return Split(method, train, val, None)
+    if method == "users":
+        return Split(method, train, val, newcomers(rows[parts == TEST]))
     earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
     return Split(method, train, val, hold_out(rows[parts == TEST], earlier, *context))
 

@@ -2,10 +2,11 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, StrictBool
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, StrictBool
 
 Feedback = Literal["implicit", "ratings", "labels"]
 Column = NonNegativeInt | str
+SOURCES = "path", "val_path", "test_path", "items", "unlabeled"
 
 
 class Settings(BaseModel):
@@ -27,6 +28,18 @@ class ItemColumns(Settings):
     shared_ids: bool | None
 
 
+class Download(Settings):
+    url: str
+    checksum: str | None = None
+    member: str | None = None  # of a zip file
+
+
+def _share_or_count(holdout: float) -> float:
+    if not (0 < holdout < 0.5 or (holdout >= 1 and holdout.is_integer())):
+        raise ValueError("it should be a share between 0 and 0.5, or a whole number of rows")
+    return holdout
+
+
 class DataSettings(Settings):
     path: Any
     val_path: Any
@@ -42,8 +55,17 @@ class DataSettings(Settings):
     day_first: bool | None
     duplicates: Literal["sum", "mean", "last", "max"] | None
     min_value: FiniteFloat | None
-    split: Literal["random", "last", "time", "none"] | None
-    holdout: Annotated[float, Field(gt=0, lt=0.5)]
+    downloads: dict[Literal["path", "test_path", "items"], Download]
+    cache: Any
+    k_core: PositiveInt | tuple[PositiveInt, PositiveInt] | None
+    split: Literal["random", "last", "time", "users", "none"] | None
+    holdout: Annotated[float, AfterValidator(_share_or_count)]
+    fold: NonNegativeInt | None
+    folds: Annotated[int, Field(ge=2, le=100)]
+
+    def without_sources(self) -> "DataSettings":
+        """How the data was read, and not where it was."""
+        return self.model_copy(update=dict.fromkeys([*SOURCES, "cache"]) | {"downloads": {}})
 
     def duplicate_rule(self, feedback: Feedback) -> str:
         return self.duplicates or ("sum" if feedback == "implicit" else "last")

@@ -1,4 +1,4 @@
-"""Which rows train, validate and test. No split takes a user's only row."""
+"""Which rows train, validate and test. Only global cut-offs may take a user's only row."""
 
 import numpy as np
 import torch
@@ -8,21 +8,43 @@ from penchant import kernels
 from penchant.datamodules.rows import Rows
 
 TRAIN, VAL, TEST = 0, 1, 2
+NEWCOMER_TARGETS = 0.2  # the share of a held-out user's rows that is predicted from the rest
+
+Shares = dict[int, float]  # for `VAL`, `TEST` or both: a share of the rows, or a whole number for each user
 
 
-def assign_parts(rows: Rows, method: str, shares: dict[int, float], seed: int) -> ndarray:
-    """The part of each row, among rows sorted by pair. `shares` holds a share for `VAL`, `TEST` or both."""
+def assign_parts(rows: Rows, method: str, shares: Shares, seed: int, fold: tuple[int, int] | None = None) -> ndarray:
+    """The part of each row, among rows sorted by pair. With (fold, folds), that fold is the later part."""
     random = np.random.default_rng(seed)
-    if method == "random":
+    if method in ("random", "users"):
         opens = rows.opens_pair()
-        return _random(rows.users[opens], shares, random)[opens.cumsum() - 1]
+        parts = (_random if method == "random" else _whole_users)(rows.users[opens], shares, fold, random)
+        return parts if opens.all() else parts[opens.cumsum() - 1]
     assert rows.times is not None
     shuffled = random.permutation(len(rows))  # orders equal times
     in_time = shuffled[torch.from_numpy(rows.times[shuffled]).argsort(stable=True).numpy()]
     return (_last if method == "last" else _time)(rows.users, in_time, shares)
 
 
-def _random(users: ndarray, shares: dict[int, float], random: np.random.Generator) -> ndarray:
+def newcomer_targets(rows: Rows, seed: int) -> ndarray:
+    """A mask of the rows to predict from their users' other rows: the latest, if there are times."""
+    if rows.times is not None:
+        return assign_parts(rows, "last", {TEST: NEWCOMER_TARGETS}, seed) == TEST
+    opens = rows.opens_pair()
+    order = np.random.default_rng(seed).permutation(int(opens.sum()))
+    return _last(rows.users[opens], order, {TEST: NEWCOMER_TARGETS})[opens.cumsum() - 1] == TEST
+
+
+def _random(users: ndarray, shares: Shares, fold: tuple[int, int] | None, random: np.random.Generator) -> ndarray:
+    if fold is not None:
+        # A user's pairs are dealt round the folds, so each is held out once and none is left with nothing.
+        turns = np.lexsort((random.random(len(users)), users)).argsort()
+        held = (turns % fold[1] == fold[0]) & (np.bincount(users)[users] > 1)
+        parts = np.full(len(users), max(shares), np.int8)
+        parts[~held] = _random(users[~held], {part: shares[part] for part in sorted(shares)[:-1]}, None, random)
+        return parts
+    if max(shares.values(), default=0) >= 1:
+        return _last(users, random.permutation(len(users)), shares)
     draws = random.random(len(users))
     parts = np.full(len(users), TRAIN, np.int8)
     edge = 0.0
@@ -34,7 +56,16 @@ def _random(users: ndarray, shares: dict[int, float], random: np.random.Generato
     return parts
 
 
-def _last(users: ndarray, in_time: ndarray, shares: dict[int, float]) -> ndarray:
+def _whole_users(users: ndarray, shares: Shares, fold: tuple[int, int] | None, random: np.random.Generator) -> ndarray:
+    """Users with at least two pairs are split as one user's pairs would be."""
+    counts = np.bincount(users)
+    parts = np.full(len(counts), TRAIN, np.int8)
+    if eligible := np.count_nonzero(counts > 1):
+        parts[counts > 1] = _random(np.zeros(eligible, np.int32), shares, fold, random)
+    return parts[users]
+
+
+def _last(users: ndarray, in_time: ndarray, shares: Shares) -> ndarray:
     """Each user's latest rows test, and those before them validate: their share, and at least one."""
     indptr, [order] = kernels.group_by(
         torch.from_numpy(users[in_time]), int(users.max()) + 1, torch.from_numpy(in_time)
@@ -43,14 +74,14 @@ def _last(users: ndarray, in_time: ndarray, shares: dict[int, float]) -> ndarray
     sizes = np.zeros((len(counts), 3), np.int64)
     for part, share in sorted(shares.items(), reverse=True):
         spare = (counts - sizes.sum(1) - 1).clip(min=0)
-        sizes[:, part] = np.minimum(np.rint(share * counts).clip(min=1), spare)
+        sizes[:, part] = np.minimum(share if share >= 1 else np.rint(share * counts).clip(min=1), spare)
     sizes[:, TRAIN] = counts - sizes.sum(1)
     parts = np.empty(len(users), np.int8)
     parts[order.numpy()] = np.tile(np.array([TRAIN, VAL, TEST], np.int8), len(counts)).repeat(sizes.ravel())
     return parts
 
 
-def _time(users: ndarray, in_time: ndarray, shares: dict[int, float]) -> ndarray:
+def _time(users: ndarray, in_time: ndarray, shares: Shares) -> ndarray:
     """Global cut-offs, so no training row is later than a held-out one. A newcomer's rows are held out too."""
     val, test = (round(shares.get(part, 0) * len(users)) for part in (VAL, TEST))
     parts = np.empty(len(users), np.int8)

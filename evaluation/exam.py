@@ -3,6 +3,7 @@
 from typing import Protocol
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 
 from penchant.evaluation.breakdown import Outcomes
@@ -22,6 +23,7 @@ class Exam(Protocol):
     higher_is_better: bool
     cost: float  # of one `measure`, in training examples
     outcomes: Outcomes  # of the last `measure`, in a final exam
+    resamples: dict[str, ndarray]  # likewise: each metric on each bootstrap sample
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
 

@@ -5,6 +5,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.evaluation.bootstrap import groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
@@ -32,32 +33,49 @@ class RankingExam:
         values: Tensor,
         seen: Sparse,
         trained: Tensor,
-        item_count: int,
+        popularity: Tensor,
         final: bool,
         triples: Tensor | None = None,
     ) -> None:
-        self.likes, self.values, self.seen, self.item_count, self.final = (likes, values, seen, item_count, final)
-        self.triples = triples
+        self.likes, self.values, self.seen, self.final, self.triples = likes, values, seen, final, triples
+        self.popularity, self.item_count = popularity, len(popularity)
         users = ((likes.counts > 0)[: len(trained)] & trained).nonzero().squeeze(1)
         self.users = sample(users, None if final else VALIDATION_USERS)
-        self.cost = len(self.users) * item_count / SCORES_PER_EXAMPLE
+        self.groups = groups_of(self.users)
+        self.cost = len(self.users) * self.item_count / SCORES_PER_EXAMPLE
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
         kinds = RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
         metrics = {f"{name}@{k}": kind(k).to(self.users.device) for k in CUTOFFS for name, kind in kinds.items()}
         listed = torch.zeros_like(self.likes.indices, dtype=torch.bool)
-        for users in self.users.split(USERS_AT_ONCE):
-            found = kernels.find(self.likes, users, scorer.top_k(users, max(CUTOFFS), self.seen)[0])
+        exposure = self.likes.indptr.new_zeros(len(CUTOFFS), self.item_count)
+        for users, groups in zip(self.users.split(USERS_AT_ONCE), self.groups.split(USERS_AT_ONCE), strict=True):
+            lists = scorer.top_k(users, max(CUTOFFS), self.seen)[0]
+            for counts, k in zip(exposure, CUTOFFS, strict=True):
+                counts += (lists[:, :k].flatten() + 1).bincount(minlength=self.item_count + 1)[1:]
+            found = kernels.find(self.likes, users, lists)
             hits, relevant = found >= 0, self.likes.counts[users]
             listed[found[hits]] = True
             for metric in metrics.values():
-                metric.update(hits, relevant)
+                metric.update(hits, relevant, groups)
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
             likes, entries = self.likes.take(self.users)
             self.outcomes = Outcomes(self.users[likes.rows], likes.indices, listed[entries])
-            results |= self._whole_list_metrics(scorer) | {"users": len(self.users)}
+            self.resamples = {name: resampled_means(each.totals, each.users) for name, each in metrics.items()}
+            results |= self._reach(exposure, likes.indices) | self._whole_list_metrics(scorer)
+            results |= intervals(self.resamples) | {"users": len(self.users)}
+        return results
+
+    def _reach(self, exposure: Tensor, liked: Tensor) -> dict[str, float]:
+        """How much of the catalogue is listed, and how much more popular it is than what the users went on to like."""
+        usual = float(self.popularity[liked[liked < self.item_count]].double().sum()) / len(liked)
+        results = {}
+        for counts, k in zip(exposure.double(), CUTOFFS, strict=True):
+            results[f"coverage@{k}"] = float((counts > 0).double().mean())
+            if usual and counts.any():
+                results[f"popularity_bias@{k}"] = float(counts @ self.popularity.double() / counts.sum()) / usual
         return results
 
     def _pairwise_accuracy(self, scorer: Scorer) -> dict[str, float]:

@@ -8,29 +8,32 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
+from penchant.evaluation.bootstrap import GROUPS
+
 
 class RankingMetric(Metric):
     higher_is_better = True
     full_state_update = False
-    total: Tensor
+    totals: Tensor  # for each group of users, as the bootstrap takes them
     users: Tensor
 
     def __init__(self, k: int) -> None:
         super().__init__()
         self.k = k
-        self.add_state("total", torch.tensor(0, dtype=torch.float64, device="cpu"), dist_reduce_fx="sum")
-        self.add_state("users", torch.tensor(0, device="cpu"), dist_reduce_fx="sum")
+        self.add_state("totals", torch.zeros(GROUPS, dtype=torch.float64, device="cpu"), dist_reduce_fx="sum")
+        self.add_state("users", torch.zeros(GROUPS, dtype=torch.int64, device="cpu"), dist_reduce_fx="sum")
 
     def per_user(self, hits: Tensor, relevant: Tensor, ranks: Tensor) -> Tensor:
         raise NotImplementedError
 
-    def update(self, hits: Tensor, relevant: Tensor) -> None:
+    def update(self, hits: Tensor, relevant: Tensor, groups: Tensor | None = None) -> None:
+        groups = torch.zeros_like(relevant) if groups is None else groups
         ranks = torch.arange(1, self.k + 1, device=hits.device, dtype=torch.float64)
-        self.total += self.per_user(hits[:, : self.k].double(), relevant, ranks).sum()
-        self.users += len(hits)
+        self.totals.index_add_(0, groups, self.per_user(hits[:, : self.k].double(), relevant, ranks))
+        self.users += groups.bincount(minlength=GROUPS)
 
     def compute(self) -> Tensor:
-        return self.total / self.users
+        return self.totals.sum() / self.users.sum()
 
 
 class Precision(RankingMetric):

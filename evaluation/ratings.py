@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
-from torchmetrics.functional import mean_absolute_error, mean_squared_error
 from torchmetrics.functional.classification import binary_auroc
 
+from penchant.evaluation.bootstrap import GROUPS, groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
 
+POWERS = {"rmse": 0.5, "mae": 1, "log_loss": 1}  # each metric is a power of a mean error
 VALIDATION_ROWS = 200_000
 EXAMPLES_PER_ROW = 10  # a prediction in torch takes about as long as this many steps of a kernel
 
@@ -30,13 +31,19 @@ class RatingExam:
     def measure(self, scorer: Scorer) -> dict[str, float]:
         predicted, actual = scorer.predict(*self.pairs).double(), self.values.double()
         self.outcomes = Outcomes(*self.pairs[:2], predicted, actual)
-        if not self.labels:
-            results = {
-                "rmse": mean_squared_error(predicted, actual, squared=False),
-                "mae": mean_absolute_error(predicted, actual),
-            }
+        if self.labels:
+            errors = {"log_loss": binary_cross_entropy(predicted.clamp(1e-7, 1 - 1e-7), actual, reduction="none")}
         else:
-            results = {"log_loss": binary_cross_entropy(predicted.clamp(1e-7, 1 - 1e-7), actual)}
-            if 0 < actual.mean() < 1:
-                results["auc"] = binary_auroc(predicted, actual.long())
-        return {name: float(value) for name, value in results.items()} | ({"rows": len(actual)} if self.final else {})
+            errors = {"rmse": (predicted - actual).square(), "mae": (predicted - actual).abs()}
+        results = {name: float(each.mean()) ** POWERS[name] for name, each in errors.items()}
+        if self.labels and 0 < actual.mean() < 1:
+            results["auc"] = float(binary_auroc(predicted, actual.long()))
+        if not self.final:
+            return results
+        groups = groups_of(self.pairs[0])
+        counts = groups.bincount(minlength=GROUPS)
+        self.resamples = {
+            name: resampled_means(groups.bincount(each, GROUPS), counts) ** POWERS[name]
+            for name, each in errors.items()
+        }
+        return results | intervals(self.resamples) | {"rows": len(actual)}

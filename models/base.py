@@ -179,9 +179,9 @@ class Model(LightningModule):
         """The time to train on one example, in plain SGD steps. It spaces out validation."""
         return 2 if self.fused else 30
 
-    @property
-    def feature_bytes(self) -> int:
-        """What training holds for each interaction, besides the matrix."""
+    @classmethod
+    def training_bytes(cls, data: Interactions, settings: Any) -> int:
+        """What training holds, besides the matrix and a row of factors for each user and item."""
         return 0
 
     def place(self, device: torch.device) -> Self:

@@ -110,9 +110,8 @@ class FeatureDescent(RatingModel):
     @cached_property
     def user_prior(self) -> tuple[Tensor, Tensor]:
         """The mean of the trained users' factors and bias, and how strongly a new user is drawn to it."""
-        variance, mean = torch.var_mean(
-            torch.column_stack([self.user_factors, self.user_biases]).detach(), 0, correction=0
-        )
+        trained = torch.column_stack([self.user_factors, self.user_biases]).detach()[self.data.seen.counts > 0]
+        variance, mean = torch.var_mean(trained, 0, correction=0)
         noise = (
             1
             if self.data_loss == Loss.LOG

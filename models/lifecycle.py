@@ -1,11 +1,13 @@
 """Models made from another model's weights: loaded, for other users, or grown."""
 
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import torch
 from torch import Tensor
 
 from penchant.datamodules.interactions import Interactions
+from penchant.kernels import moved
 from penchant.models.base import Model
 
 Kind = TypeVar("Kind", bound=Model)
@@ -35,3 +37,12 @@ def for_users(model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
             weights[name] = weights[name][kept]
         tensor.data = weights[name]
     return other.place(model.device)
+
+
+def folded_in(model: Kind, data: Interactions) -> Kind:
+    """A model of just the users of `data`, fitted to it with the items held still."""
+    fresh = for_users(model, replace(moved(data, model.device), facts=model.data.facts), None)
+    with torch.no_grad():
+        if len(data):
+            model.fold_in(fresh)
+    return fresh

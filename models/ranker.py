@@ -83,16 +83,15 @@ class Ranker:
     def fallback(self) -> Fallback:
         return Fallback(self.model.data, ranking=self.model.feedback == "implicit")
 
-    def known(self, users: Tensor, items: Tensor) -> tuple[Tensor, Tensor]:
-        """The ids, with −1 for an item outside the catalogue and for a user with no training rows."""
+    def has_rows(self, users: Tensor) -> Tensor:
         indptr = self.model.data.seen.indptr
         users = users.where(users < len(indptr) - 1, -1)
-        return users.where(indptr[users + 1] > indptr[users], -1), items.where(items < self.item_count, -1)
+        return indptr[users + 1] > indptr[users]
 
     @torch.no_grad()
     def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
         """The model's score, or the fallback's for an id that it does not know."""
-        users, items = self.known(users, items)
+        users, items = users.where(self.has_rows(users), -1), items.where(items < self.item_count, -1)
         rows = ((users >= 0) & (items >= 0)).nonzero().squeeze(1)
         scores = (
             self.fallback.predict(users, items)

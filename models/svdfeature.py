@@ -21,6 +21,10 @@ from penchant.models.terms import Query, Term
 Bins = Annotated[int, Field(ge=1, le=100_000)]
 
 
+def usable_terms(data: Interactions) -> list[str]:
+    return [name for name, kind in Term.registry.items() if not kind.missing(data)]
+
+
 class SVDFeature(FeatureDescent, name="svdfeature"):
     """r̂ = low + (high − low)·σ(z), or z itself with `link=identity`, where
 
@@ -66,13 +70,14 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def example_cost(self) -> float:
         return super().example_cost * (1 + len(self.settings.terms)) / 2
 
-    @property
-    def feature_bytes(self) -> int:
-        return 80 * len(self.settings.terms)
+    @classmethod
+    def training_bytes(cls, data: Interactions, settings: Any) -> int:
+        terms = settings.terms if settings.terms is not None else usable_terms(data)
+        return 8 * len(data) * len(terms)
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
-        yield "terms", [name for name, kind in Term.registry.items() if not kind.missing(self.data)]
+        yield "terms", usable_terms(self.data)
         yield "term_regularization", self.settings.regularization / 3
 
     def initialize(self) -> None:

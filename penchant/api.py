@@ -1,11 +1,13 @@
 """`penchant.fit` and `penchant.load`."""
 
+import logging
 import os
 from typing import Any
 
 from penchant import model_file
 from penchant.datamodules.holdout import split
 from penchant.devices import choose_device
+from penchant.examining import verdict
 from penchant.models import Model
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
@@ -13,6 +15,8 @@ from penchant.scoped import thread_limit
 from penchant.training import train
 
 RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
+
+log = logging.getLogger(__name__)
 
 
 def fit(model: str | type[Model], data: Any = None, *, device: str | None = None, **settings: Any) -> Recommender:
@@ -27,7 +31,10 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     recipe = Recipe.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
     with thread_limit(recipe.run.threads):
         dataset = recipe.dataset()
-        return train(recipe, dataset, split(dataset, recipe.run.seed) if recipe.run.epochs is None else None)
+        recommender = train(recipe, dataset, split(dataset, recipe.run.seed) if recipe.run.epochs is None else None)
+    if doubt := verdict(recommender.metrics):
+        log.warning(doubt)
+    return recommender
 
 
 def load(path: str | os.PathLike, *, threads: int | None = None, device: str | None = None) -> Recommender:

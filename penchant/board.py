@@ -24,7 +24,7 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
         f"whole_run/{part}/{name}": value
         for part, figures in parts
         for name, value in figures.items()
-        if isinstance(value, float)
+        if isinstance(value, float) and not name.endswith(("_low", "_high"))
     }
     logger.log_hyperparams(
         {"model": metrics["model"], **metrics["settings"], "seed": seed},

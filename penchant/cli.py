@@ -142,10 +142,11 @@ def evaluate(model: ModelPath, rows: Rows) -> None:
 def _destination(model: Path, output: Path | None, in_place: bool) -> Path:
     if (output is None) != in_place:
         raise InputError("Say where the new model goes, with either --output FILE or --in-place.")
-    path = output or model
-    if output and output.exists() and (not output.is_dir() or (output / "model.safetensors").exists()):
+    with slow_imports():
+        from penchant.model_file import locate
+    if output and locate(output).exists():
         raise InputError(f"{output} exists. Choose another --output, or use --in-place to replace MODEL.")
-    return path
+    return output or model
 
 
 @app.command()

@@ -4,6 +4,8 @@ from typing import Any
 
 import torch
 
+from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.limits import free_memory, require_memory
 from penchant.errors import InputError
 from penchant.models import Model
 
@@ -31,15 +33,18 @@ def choose_device(name: Any = None) -> torch.device:
 
 def free_bytes(device: torch.device) -> float:
     if device.type == "cpu":
-        return float("inf")
+        return free_memory()
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-def refuse_if_too_large(model: Model, device: torch.device) -> None:
-    needed = WEIGHT_COPIES * sum(weights.nbytes for weights in model.parameters()) + WORKING_BYTES
-    needed += (BYTES_PER_INTERACTION + model.feature_bytes) * len(model.data)
-    if needed > (free := free_bytes(device)):
-        raise InputError(
-            f"This job needs about {needed / 2**30:.1f} GiB on {device}, which has {free / 2**30:.1f} GiB free. "
-            "Use fewer factors, a larger card, or the CPU with trainer.accelerator=cpu."
-        )
+def refuse_if_too_large(kind: type[Model], settings: Any, data: Interactions, device: torch.device) -> None:
+    """On a CPU this is the least that the job could take, so that none that fits is refused."""
+    weights = 4 * (data.user_count + data.item_count) * getattr(settings, "factors", 0)
+    working = kind.training_bytes(data, settings)
+    if device.type == "cpu":
+        needed, elsewhere = weights * (1 if settings.optimizer == "fused" else 3) + working, "or a larger machine"
+    else:
+        needed = WEIGHT_COPIES * weights + working + BYTES_PER_INTERACTION * len(data) + WORKING_BYTES
+        elsewhere = "a larger card, or the CPU with trainer.accelerator=cpu"
+    job = f"Training on {data.user_count:,} users, {data.item_count:,} items and {len(data):,} interactions on {device}"
+    require_memory(needed, job, f"Use fewer factors, data.k_core, {elsewhere}.", free_bytes(device))

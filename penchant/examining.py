@@ -10,13 +10,16 @@ from penchant.datamodules.holdout import HeldOut
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.settings import Feedback
+from penchant.errors import InputError
+from penchant.evaluation.bootstrap import intervals
 from penchant.evaluation.breakdown import breakdown
 from penchant.evaluation.exam import Exam
 from penchant.evaluation.ranking import RankingExam
 from penchant.evaluation.ratings import RatingExam
 from penchant.fitting import Outputs, fit_model
 from penchant.kernels import moved
-from penchant.models import Model
+from penchant.models import Model, Popular
+from penchant.models.lifecycle import folded_in, for_users
 from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
 
@@ -31,45 +34,83 @@ NOTHING_TO_TEST = "every row was trained on, is not a like, or has an unknown us
 log = logging.getLogger(__name__)
 
 
+class NewcomerExam:
+    """Fits the held-out users to their earlier rows, and then sets the same exam."""
+
+    def __init__(self, exam: Exam, history: Interactions) -> None:
+        self.exam, self.history = exam, history
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.exam, name)
+
+    def measure(self, scorer: Any) -> dict[str, float]:
+        model = scorer.model
+        if isinstance(model, Popular):  # the same for everyone
+            return self.exam.measure(scorer)
+        # A copy, since a model keeps what it derives from its weights, and these may still be training.
+        copy = for_users(model, model.data, torch.arange(model.data.user_count, device=model.device))
+        return self.exam.measure(scorer.with_users_of(folded_in(copy, self.history)))
+
+
+def require_fold_in(kind: type[Model]) -> None:
+    if kind.fold_in is Model.fold_in and kind is not Popular:
+        raise InputError(f"{kind.name} cannot fit new users, as data.split=users needs. Try ials, or another split.")
+
+
 def exam_on(
     held_out: HeldOut, trained_on: Interactions, feedback: Feedback, device: torch.device, final: bool
 ) -> Exam | None:
     """None if no held-out row can be scored."""
     rows = moved(held_out.rows, device)
-    if feedback != "implicit":
-        pairs = rows.seen.rows, rows.seen.indices, rows.times
-        return RatingExam(*pairs, rows.values, feedback == "labels", final) if len(rows) else None
-    values, trained = rows.values[rows.is_like(rows.values)], (trained_on.seen.counts > 0).to(device)
-    exam = RankingExam(
-        rows.likes, values, moved(held_out.known.seen, device), trained, trained_on.item_count, final, rows.triples
-    )
-    return exam if len(exam.users) else None
+    exam: Exam
+    if feedback == "implicit":
+        values, seen = rows.values[rows.is_like(rows.values)], moved(held_out.known.seen, device)
+        warm = (held_out.rows_per_user(trained_on) > 0).to(device)
+        exam = RankingExam(rows.likes, values, seen, warm, trained_on.popularity.to(device), final, rows.triples)
+        size = len(exam.users)
+    else:
+        exam = RatingExam(rows.seen.rows, rows.seen.indices, rows.times, rows.values, feedback == "labels", final)
+        size = len(rows)
+    if not size:
+        return None
+    return NewcomerExam(exam, held_out.known) if held_out.by_fold_in else exam
 
 
 def test(model: Model, held_out: HeldOut) -> dict[str, Any]:
-    """The `test` and `baseline` parts of the metrics."""
+    """The `test` and `baseline` parts of the metrics, and the gain from one to the other."""
     exam = exam_on(held_out, model.data, model.feedback, model.device, final=True)
     if exam is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
         return {}
-    figures = results(exam, Ranker(model), held_out)
-    curves = breakdown(exam.outcomes, model.data.seen.counts, model.data.item_counts)
+    figures, resamples, name = results(exam, Ranker(model), held_out), exam.resamples, exam.monitor
+    curves = breakdown(exam.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
     recipe = Recipe.from_keywords(*BASELINES[model.feedback], trainer={"accelerator": model.device.type})
-    baseline, _ = fit_model(recipe, replace(model.data, facts=ItemFacts()), None, None, Outputs())
-    return {"test": figures, "baseline": exam.measure(Ranker(baseline)), "breakdown": curves}
+    baseline = exam.measure(Ranker(fit_model(recipe, replace(model.data, facts=ItemFacts()), None, None, Outputs())[0]))
+    sign = 1 if exam.higher_is_better else -1
+    gain = {name: sign * (figures[name] - baseline[name])}
+    gain |= intervals({name: sign * (resamples[name] - exam.resamples[name])})
+    return {"test": figures, "baseline": baseline, "gain": gain, "breakdown": curves}
+
+
+def verdict(metrics: dict[str, Any]) -> str | None:
+    """What to tell the user if a model is no better than its baseline."""
+    if "gain" not in metrics or metrics["model"] in ("popular", "bias"):
+        return None
+    name, gain = next(iter(metrics["gain"].items()))
+    if gain <= 0:
+        return f"{metrics['model']} does not beat the baseline on {name}."
+    if metrics["gain"].get(f"{name}_low", 0) <= 0:
+        return f"{metrics['model']} does not clearly beat the baseline on {name}: its gain could be chance."
+    return None
 
 
 def results(exam: Exam, ranker: Ranker, held_out: HeldOut) -> dict[str, float]:
-    return {
-        **exam.measure(ranker),
-        **_cold_counts(held_out.rows, ranker.model.data),
-        "repeats_dropped": held_out.repeats,
-    }
+    return exam.measure(ranker) | _cold_counts(held_out, ranker.model.data) | {"repeats_dropped": held_out.repeats}
 
 
-def _cold_counts(rows: Interactions, trained_on: Interactions) -> dict[str, int]:
+def _cold_counts(held_out: HeldOut, trained_on: Interactions) -> dict[str, int]:
     """Held-out users and items with no training rows."""
-    users, items = rows.seen.counts > 0, rows.item_counts > 0
-    warm_users = users[: trained_on.user_count] & (trained_on.seen.counts > 0).cpu()
+    users, items = held_out.rows.seen.counts > 0, held_out.rows.item_counts > 0
+    warm_users = users[: trained_on.user_count] & (held_out.rows_per_user(trained_on) > 0).cpu()
     warm_items = items[: trained_on.item_count] & (trained_on.item_counts > 0).cpu()
     return {"cold_users": int(users.sum() - warm_users.sum()), "cold_items": int(items.sum() - warm_items.sum())}

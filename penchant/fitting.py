@@ -50,8 +50,8 @@ def fit_model(
     `start` sets the first weights, in place of `initialize`.
     """
     with seeded(recipe.run.seed, recipe.run.deterministic, recipe.device), quiet_lightning():
+        refuse_if_too_large(recipe.model, recipe.settings, data, recipe.device)
         model = recipe.model(data, recipe.settings)
-        refuse_if_too_large(model, recipe.device)
         (start or recipe.model.initialize)(model.place(recipe.device))
         if not model.max_epochs:
             return model, 0

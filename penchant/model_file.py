@@ -26,12 +26,10 @@ from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models import Model
 from penchant.models.lifecycle import restored
+from penchant.recipe import defaults
 
-VERSION = 1
+VERSION = 2
 FILE_NAME = "model.safetensors"
-
-
-SOURCES = "path", "val_path", "test_path", "items", "unlabeled"
 
 
 class Contents(NamedTuple):
@@ -89,7 +87,7 @@ def write(path: str | os.PathLike, contents: Contents) -> None:
         "version": VERSION,
         "model": model.name,
         "settings": model.settings.model_dump(),
-        "reading": contents.reading.model_dump(exclude=set(SOURCES)),
+        "reading": contents.reading.model_dump(),
         "feature_names": model.data.facts.feature_names,
         "metrics": contents.metrics,
     }
@@ -129,7 +127,7 @@ def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
         return matrix
 
     users, items = Ids(_unpack(tensors["ids.users"])), Ids(_unpack(tensors["ids.items"]))
-    reading = DataSettings.model_validate(about["reading"] | dict.fromkeys(SOURCES))
+    reading = DataSettings.model_validate(defaults("data/default") | about["reading"]).without_sources()
     taxonomy = None
     if (node_items := tensors.get("taxonomy.node_items")) is not None:
         taxonomy = Taxonomy(sparse("taxonomy", len(items), len(node_items)), node_items, tensors["taxonomy.levels"])

@@ -14,6 +14,7 @@ from penchant import examining, model_file, revising
 from penchant.datamodules.dataset import renumber
 from penchant.datamodules.holdout import hold_out
 from penchant.datamodules.ids import Ids
+from penchant.datamodules.limits import require_memory
 from penchant.datamodules.reading.queries import read_more, read_queries, read_time
 from penchant.errors import InputError
 from penchant.export import export_vectors
@@ -23,6 +24,7 @@ from penchant.scoped import thread_limit
 from penchant.serving import Lists, as_list, checked_k, eligible, item_columns, sources
 
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
+LIST_ROW_BYTES = 40  # at least, in the batches and in the whole table
 
 Verb = TypeVar("Verb", bound=Callable)
 
@@ -75,6 +77,11 @@ class Recommender:
         same list as any stranger, and a `source` other than "model". With `history`, a table of rows, the users
         are the ones in it, known by those rows alone. Items must be in `allow` and not in `deny`.
         """
+        users = users if users is None else as_list(users)
+        if users is not None or history is None:
+            rows = len(self.users if users is None else users) * checked_k(k, len(self.items))
+            remedy = "Use recommend_in_batches, or a smaller k."
+            require_memory(LIST_ROW_BYTES * rows * (allow is None), f"A table of {rows:,} recommendations", remedy)
         parts = list(
             self.recommend_in_batches(
                 users, k, history=history, allow=allow, deny=deny, exclude_seen=exclude_seen, time=time
@@ -97,7 +104,8 @@ class Recommender:
         """`recommend`, as tables of about `rows_at_once` rows."""
         k, ranker, ids = checked_k(k, len(self.items)), self._ranker_at(time), self.users
         if history is not None:
-            model, ids = revising.newcomers(self._contents, history)
+            with thread_limit(self.threads):
+                model, ids = revising.newcomers(self._contents, history)
             ranker = ranker.with_users_of(model)
         lists = Lists(ranker, self._ranker, self.items, k, eligible(self.items, allow, deny), exclude_seen)
         listed = None if users is None else as_list(users)
@@ -121,14 +129,12 @@ class Recommender:
         """
         reading, device = read_queries(pairs, self._contents.reading), self.model.device
         rows = reading.rows.renumbered(self.users.find(reading.users.values), self.items.find(reading.items.values))
-        users, items = self._ranker.known(
-            torch.from_numpy(rows.users).to(device), torch.from_numpy(rows.items).to(device)
-        )
+        users, items = torch.from_numpy(rows.users).to(device), torch.from_numpy(rows.items).to(device)
         scores = self._ranker.predict(
             users, items, None if rows.times is None else torch.from_numpy(rows.times).to(device)
         )
         asked = {"user": reading.users[reading.rows.users], "item": reading.items[reading.rows.items]}
-        source = sources(self._ranker, ((users < 0) + 2 * (items < 0)).cpu().numpy())
+        source = sources(self._ranker, (~self._ranker.has_rows(users) + 2 * (items < 0)).cpu().numpy())
         return pd.DataFrame(asked | {"score": scores.cpu().numpy(), "source": source}, copy=False)
 
     @_on_its_threads

@@ -18,7 +18,7 @@ from penchant.fitting import Outputs, fit_model
 from penchant.kernels import moved
 from penchant.model_file import Contents
 from penchant.models import Model
-from penchant.models.lifecycle import for_users
+from penchant.models.lifecycle import folded_in, for_users
 from penchant.recipe import Recipe
 
 WARM_SHARE = 8  # an update trains for this fraction of the original epochs
@@ -36,15 +36,7 @@ def newcomers(contents: Contents, history: Any) -> tuple[Model, Ids]:
     rows = _with_times(replace(rows, others=None)[~unknown].by_pair(), model)
     shape = len(read.users), len(contents.items)
     data = Interactions.from_rows(rows, shape, reading.duplicate_rule(model.feedback), reading.min_value)
-    return _folded_in(model, data), read.users
-
-
-def _folded_in(model: Model, data: Interactions) -> Model:
-    fresh = for_users(model, replace(moved(data, model.device), facts=model.data.facts), None)
-    with torch.no_grad():
-        if len(data):
-            model.fold_in(fresh)
-    return fresh
+    return folded_in(model, data), read.users
 
 
 def _with_times(rows: Rows, model: Model) -> Rows:
@@ -74,7 +66,7 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
     first_rows = Interactions.from_rows(
         replace(arrivals, users=arrivals.users - len(contents.users)), shape, rule, reading.min_value
     )
-    fresh = _folded_in(old, first_rows) if len(arrivals) else None
+    fresh = folded_in(old, first_rows) if len(arrivals) else None
 
     def start(model: Model) -> None:
         model.warm_start(old)

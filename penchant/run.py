@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from penchant.account import describe_data
 from penchant.datamodules import holdout
 from penchant.recipe import Recipe
-from penchant.report import describe_data, show_results
+from penchant.report import show_results
 from penchant.run_folder import RunFolder
 from penchant.scoped import thread_limit
 from penchant.training import train

@@ -12,6 +12,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.datamodules.ids import Ids
+from penchant.datamodules.limits import MAX_LIST
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models.fallback import LABELS
@@ -25,6 +26,8 @@ def as_list(ids: Any) -> list[Any]:
 def checked_k(k: Any, limit: int) -> int:
     if not isinstance(k, Integral) or k < 1:
         raise InputError(f"k={k} is not valid: it should be a whole number of at least 1.")
+    if min(int(k), limit) > MAX_LIST:
+        raise InputError(f"k={k} is past the limit of {MAX_LIST:,} items a list.")
     return min(int(k), limit)
 
 
@@ -66,7 +69,7 @@ class Lists:
         model = self.ranker.model
         seen, users = model.data.seen, torch.from_numpy(numbers).to(model.device)
         allowed = None if self.allowed is None else self.allowed.to(model.device)
-        has_rows = seen.indptr[users + 1] > seen.indptr[users]
+        has_rows = self.ranker.has_rows(users)
         known = has_rows.cpu().numpy()
         if not self.exclude_seen:
             seen = Sparse(torch.zeros_like(seen.indptr), seen.indices)

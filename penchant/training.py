@@ -10,7 +10,7 @@ from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError
 from penchant.fitting import Outputs, Watcher, fit_model
-from penchant.model_file import SOURCES, Contents
+from penchant.model_file import Contents
 from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
@@ -25,6 +25,8 @@ def train(
     started, epochs = perf_counter(), recipe.run.epochs
     metrics: dict[str, Any] = {"model": recipe.name, "data": dataset.counts}
     model = None
+    if split and split.method == "users":
+        examining.require_fold_in(recipe.model)
     validation = split and examining.exam_on(split.val, split.train, dataset.feedback, recipe.device, final=False)
     if split and validation:
         model, epochs = fit_model(recipe, _trainable(split.train, dataset), epochs, validation, watch("train"))
@@ -46,7 +48,7 @@ def train(
         "epochs": epochs,
         "seconds": round(perf_counter() - started, 3),
     }
-    reading = dataset.settings.model_copy(update=dict.fromkeys(SOURCES))
+    reading = dataset.settings.without_sources()
     return Recommender(Contents(model, dataset.users, dataset.items, metrics, reading), recipe.run.threads)
 
 

@@ -1,4 +1,4 @@
-path: null        # the interactions; null is the generated demo data
+path: null        # the interactions: a file, or a folder or glob of parts; null is the generated demo data
 val_path: null    # validate on this file instead of a part of `path`
 test_path: null   # test on this file instead of a part of `path`
 format: table     # table, adjacency (user item item ...), triples (user,preferred,other) or kddcup
@@ -22,7 +22,13 @@ item_columns:     # null goes by the header
   shared_ids: null  # true if a parent with an item's id is that item; false if each column has its own ids
 unlabeled: null   # pairs without values, for the `implicit` term
 
+downloads: {}     # where a preset fetches the sources that are not given
+cache: ~/.cache/penchant
+
 duplicates: null  # sum, mean, last or max; null is sum for plays and clicks, last for ratings
 min_value: null   # rows below this are seen, but are not likes
-split: null       # random, last, time or none; null is last when there are times, else random
-holdout: 0.1      # the share of rows in each of the validation and test parts
+k_core: null      # keep only users and items with this many interactions; [5, 10] is 5 for users and 10 for items
+split: null       # random, last, time, users or none; null is last when there are times, else random
+holdout: 0.1      # the share in each of the validation and test parts, or a whole number of rows from each user
+fold: null        # test on this fold, from 0, of a random or users split
+folds: 5

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy import ndarray
 
 from penchant.datamodules.ids import Ids, distinct_cells, is_text
+from penchant.datamodules.limits import MAX_ID_LENGTH, MAX_IDS, require_count
 from penchant.datamodules.reading.table import Table
 from penchant.errors import InputError
 
@@ -50,6 +51,9 @@ class Cells:
             broken = pc.match_substring_regex(ids.values, r"^$|[\r\n]")
             if broken.true_count:
                 self.refuse(np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote")
+            if (long := pc.greater(pc.utf8_length(ids.values), MAX_ID_LENGTH)).true_count:
+                self.refuse(np.asarray(long)[numbers], f"is past the limit of {MAX_ID_LENGTH:,} characters for an id")
+        require_count(len(ids), MAX_IDS, f"{self.role}s", self.table.label, "Check data.columns, or use fewer rows.")
         return ids, numbers
 
     def numbers(self, decimal: str | None) -> ndarray:

@@ -1,21 +1,21 @@
 """One reader for each `data.format`, and one for scipy matrices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import scipy.sparse
 
 from penchant.datamodules.ids import Ids
+from penchant.datamodules.limits import MAX_IDS, require_count, require_room_for_rows
 from penchant.datamodules.reading import kddcup
+from penchant.datamodules.reading.adjacency import read_lists
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
-from penchant.datamodules.reading.sources import existing_file, open_table
+from penchant.datamodules.reading.sources import files_of, open_table
 from penchant.datamodules.reading.table import Table
-from penchant.datamodules.reading.text import open_text
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
@@ -34,6 +34,7 @@ class Reading:
     rows: Rows
     columns: dict[str, str] = field(default_factory=dict)  # role → the name that it had
     locate: Callable[[int], str] | None = None
+    dropped: Mapping[str, int] = field(default_factory=dict)  # why rows were left out → how many
 
 
 def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
@@ -55,6 +56,7 @@ def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
 
 
 def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
+    require_room_for_rows(table.expected_rows, table.label)
     columns = table.read(roles)
     if not len(columns):
         raise InputError(f"{table.label} has no rows.")
@@ -72,7 +74,8 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     if len(user_numbers) > MANY_ROWS:
         pa.default_memory_pool().release_unused()
     names = {role: table.name(position) for role, position in roles.items()}
-    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, values, times), names, table.locate)
+    rows = Rows(user_numbers, item_numbers, values, times)
+    return Reading(table.label, users, items, rows, names, table.locate, table.dropped)
 
 
 def _read_triples(source: Any, settings: DataSettings) -> Reading:
@@ -86,31 +89,28 @@ def _read_triples(source: Any, settings: DataSettings) -> Reading:
     others = renumber[other_numbers]
     cells["other"].refuse(others == item_numbers, "is also the preferred item. A triple compares two items")
     names = {role: table.name(position) for role, position in roles.items()}
-    return Reading(table.label, users, items, Rows(user_numbers, item_numbers, others=others), names)
+    rows = Rows(user_numbers, item_numbers, others=others)
+    return Reading(table.label, users, items, rows, names, dropped=table.dropped)
 
 
 def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
-    path = existing_file(source)
-    with open_text(path, settings.encoding) as text:
-        lines = pc.utf8_split_whitespace(pc.utf8_trim_whitespace(pa.array(list(text), pa.large_string())))
-    lines = lines.filter(pc.greater(pc.list_value_length(lines), 1))
-    if not len(lines):
-        raise InputError(
-            f"{path} has no rows. With data.format=adjacency, a line is a user and their items, between spaces."
-        )
-    listed = pc.list_slice(lines, 1)
-    users, user_numbers = Ids.encode(pa.chunked_array([pc.list_element(lines, 0)]))
-    items, item_numbers = Ids.encode(pa.chunked_array([listed.flatten()]))
-    return Reading(str(path), users, items, Rows(user_numbers.repeat(pc.list_value_length(listed)), item_numbers))
+    users, items, rows, lonely = read_lists(files_of(source), settings.encoding)
+    return Reading(str(source), users, items, rows, dropped={"with a user and no item": lonely})
 
 
 def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
-    path = existing_file(source)
+    path, *others = files_of(source)
+    if others:
+        raise InputError(f"With data.format=kddcup, give one file, such as {path}, and not {source}.")
     return Reading(str(path), *kddcup.read_ratings(path, settings.encoding))
 
 
 def _read_matrix(source: Any) -> Reading:
     """Row and column numbers are the ids. The arrays are copied, since the model outlives the call."""
+    if source.ndim != 2:
+        raise InputError(f"The matrix must be users × items, but its shape is {source.shape}.")
+    for count, things in zip(source.shape, ("rows", "columns"), strict=True):
+        require_count(count, MAX_IDS, things, "The matrix", "For sparse ids, give a DataFrame of users and items.")
     matrix = source.tocoo(copy=True)
     if not matrix.nnz:
         raise InputError("The matrix has no entries.")

@@ -54,13 +54,17 @@ def looks_numeric(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def is_plain_header(cells: list[str]) -> bool:
+    return sum(stem(cell) in _KNOWN for cell in cells) >= 2 and not any(map(looks_numeric, cells))
+
+
 def find_header(rows: list[list[str]], stated: bool | None, label: str) -> tuple[int, bool]:
     """Which of the first rows opens the table, and whether it is a header. Only a header may follow a title."""
     if stated is False:
         return 0, False
     [(width, _)] = Counter(map(len, rows)).most_common(1)
     for position, cells in enumerate(rows[:10]):
-        if sum(stem(cell) in _KNOWN for cell in cells) >= 2 and not any(map(looks_numeric, cells)):
+        if is_plain_header(cells):
             return position, True
     first = next((n for n, cells in enumerate(rows) if len(cells) == width and sum(map(bool, cells)) > 1), 0)
     top, below = (rows[first], list(zip(*(cells for cells in rows[first + 1 :] if len(cells) == width), strict=True)))

@@ -4,7 +4,6 @@ Ratings come in blocks: `user|n`, then n lines of `item score day hh:mm:ss`, whe
 be absent throughout. trackData holds `track|album|artist|genre|...` and albumData `album|artist|genre|...`.
 """
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,31 +14,19 @@ import pyarrow.compute as pc
 
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.reading.item_table import ItemReading
-from penchant.datamodules.reading.text import open_text
+from penchant.datamodules.reading.lines import line_chunks
 from penchant.datamodules.rows import Rows
 from penchant.errors import InputError
 
-CHUNK_CHARACTERS = 2**24
-HEADER = r"^[^\s|]+\|\d{1,9}$"
-ITEM, SCORE, TIME = r"^[^\s|]+", r"\s+-?\d{1,9}(\.\d+)?", r"\s+\d{1,9}\s+\d\d?:\d\d:\d\d"
+HEADER = r"^[^\pZ\pC|]+\|\d{1,9}$"
+ITEM, SCORE, TIME = r"^[^\pZ\pC|]+", r"\s+-?\d{1,9}(\.\d+)?", r"\s+\d{1,9}\s+\d\d?:\d\d:\d\d"
 LAYOUTS = {4: ITEM + SCORE + TIME, 3: ITEM + TIME, 2: ITEM + SCORE, 1: ITEM}  # by their count of fields
-
-
-def _chunks(path: Path, encoding: str) -> Iterator[tuple[pa.Array, np.ndarray]]:
-    """Lines that are not blank, and their numbers."""
-    first = 1
-    with open_text(path, encoding) as text:
-        while chunk := text.read(CHUNK_CHARACTERS) + text.readline():
-            lines = pc.utf8_trim_whitespace(pc.split_pattern(pa.array([chunk.removesuffix("\n")]), "\n").flatten())
-            filled = pc.not_equal(lines, "")
-            yield lines.filter(filled), first + np.flatnonzero(filled)
-            first += len(lines)
 
 
 def read_ratings(path: Path, encoding: str) -> tuple[Ids, Ids, Rows]:
     headers, header_lines, rows_before, items, values, times = [], [], [], [], [], []
     width = count = 0
-    for lines, numbers in _chunks(path, encoding):
+    for lines, numbers in line_chunks(path, encoding):
         is_header = np.asarray(pc.match_substring_regex(lines, HEADER))
         headers.append(lines.filter(is_header))
         header_lines.append(numbers[is_header])
@@ -89,7 +76,7 @@ def read_taxonomy(source: Any, encoding: str) -> ItemReading:
         raise InputError(
             f"With data.format=kddcup, data.items is the folder that holds trackData1.txt, which {path} is not."
         )
-    lines = pa.chunked_array([lines for each in files for lines, _ in _chunks(each, encoding)], pa.string())
+    lines = pa.chunked_array([lines for each in files for lines, _ in line_chunks(each, encoding)], pa.string())
     if not len(lines):
         raise InputError(f"{files[0]} is empty.")
     fields = pc.split_pattern(lines, "|")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from types import MappingProxyType
 
 import pyarrow as pa
 
@@ -17,6 +18,8 @@ class Table(ABC):
     width: int
     names: list[str] | None
     head: list[list[str]]  # the first rows below the header, as text
+    expected_rows: float = 0  # before reading, where the file's size or metadata tells
+    dropped: Mapping[str, int] = MappingProxyType({})  # why rows were left out → how many
     may_group_by_points = False  # whether 1.234 may be a thousand, as where spreadsheets use a decimal comma
 
     @abstractmethod

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import islice
@@ -14,13 +15,14 @@ import pyarrow.compute as pc
 import pyarrow.csv
 import torch
 
-from penchant.datamodules.reading.header import find_header
+from penchant.datamodules.reading.header import find_header, is_plain_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table
 from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
-STAND_IN = "\x1f"  # for "::", since CSV parsers take one character
+PADDING = " +"  # columns lined up with spaces
+STAND_IN = "\x1f"  # for a longer separator, since CSV parsers take one character
 RAGGED = "If each line is a user followed by their items, set data.format=adjacency."
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 BLOCK_BYTES = 2**23
@@ -55,26 +57,39 @@ class TextTable(Table):
         self.skipped_lines = head[first][0] - (not has_header)
         self.head = [cells for _, cells in head[first + has_header :]]
         self.may_group_by_points = self.separator in "\t;"
+        self.dropped = {"above the header": first}
+        with open_text(path, self.encoding) as text:
+            opening = text.read(2**16)
+        # Half, since later rows may be longer, and a file that fits must never be refused.
+        self.expected_rows = path.stat().st_size * opening.count("\n") / len(opening.encode(self.encoding)) / 2
 
     def _records(self, separator: str) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, with its line."""
         with open_text(self.path, self.encoding) as text:
-            lines = (line.replace(separator, STAND_IN) for line in text) if separator == "::" else text
-            quoting: Any = csv.QUOTE_MINIMAL if separator != "::" else csv.QUOTE_NONE
-            delimiter = STAND_IN if separator == "::" else separator
+            is_long = len(separator) > 1
+            lines = (_with_stand_in(line, separator) for line in text) if is_long else text
+            quoting: Any = csv.QUOTE_NONE if is_long else csv.QUOTE_MINIMAL
+            delimiter = STAND_IN if is_long else separator
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=separator != " ")
             for cells in reader:
                 if any(cells := [cell.strip() for cell in cells]):
                     yield reader.line_num, cells
 
     def _first_rows(self) -> tuple[str, list[tuple[int, list[str]]]]:
-        """The first separator that splits most of the first rows, and those rows."""
+        """Of the separators that split most of the first rows, the first to show a header, or else the first."""
+        fitting = []
         for separator in SEPARATORS:
             head = list(islice(self._records(separator), HEAD_ROWS))
             if not head:
                 raise InputError(f"{self.label} is empty.")
+            if separator == " " and any("" in cells for _, cells in head):
+                separator, head = PADDING, list(islice(self._records(PADDING), HEAD_ROWS))
             if 2 * sum(len(cells) > 1 for _, cells in head) > len(head):
-                return separator, head
+                if any(is_plain_header(cells) for _, cells in head[: 1 if fitting else 10]):
+                    return separator, head
+                fitting.append((separator, head))
+        if fitting:
+            return fitting[0]
         raise InputError(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
 
     def locate(self, row: int) -> str:
@@ -85,13 +100,15 @@ class TextTable(Table):
         if not self.head:
             return pa.table(dict.fromkeys(columns, pa.array([], pa.string())))
         # Tab-separated files often hold stray quotes as plain text, so there a quote first counts as text.
-        for quoted in {"\t": [False, True], "::": [False]}.get(self.separator, [True]):
+        for quoted in [False, True] if self.separator == "\t" else [len(self.separator) == 1]:
             try:
                 table = self._parse(columns, quoted)
             except (pa.ArrowInvalid, UnicodeError, OSError):
                 continue
             table = pa.table({role: _tidy(table[role]) for role in columns})
-            return _without_blank_rows(table)
+            filled = _without_blank_rows(table)
+            self.dropped = {**self.dropped, "empty in the columns used": len(table) - len(filled)}
+            return filled
         raise self._malformed()
 
     def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
@@ -99,13 +116,10 @@ class TextTable(Table):
         role_at = {position: role for role, position in columns.items()}
         source: Any = self.path
         encoding, delimiter = self.encoding, self.separator
-        if delimiter == "::":
+        if len(delimiter) > 1:
             with open_text(self.path, encoding) as text:
-                source, encoding, delimiter = (
-                    pa.py_buffer(text.read().replace("::", STAND_IN).encode()),
-                    "utf-8",
-                    STAND_IN,
-                )
+                source = pa.py_buffer(_with_stand_in(text.read(), delimiter).encode())
+            encoding, delimiter = "utf-8", STAND_IN
         names = [role_at.get(position, str(position)) for position in range(self.width)]
         threaded = torch.get_num_threads() > 1
         return pyarrow.csv.read_csv(
@@ -137,6 +151,12 @@ class TextTable(Table):
                     f"{self.label}, line {line}: {len(cells)} columns, but the table has {self.width}. {hint}"
                 )
         return InputError(f"{self.label} is not a valid table. Look for an unclosed quote, or a space before a quote.")
+
+
+def _with_stand_in(text: str, separator: str) -> str:
+    if separator == PADDING:
+        return re.sub(PADDING, STAND_IN, re.sub(r"(?m)^ +| +$", "", text))
+    return text.replace(separator, STAND_IN)
 
 
 def _skip_if_blank(row: Any) -> str:

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -104,10 +105,12 @@ def test_new_tensors_follow_the_data(name, ratings, service):
     assert not watch.strays
 
 
-def test_a_job_too_large_is_refused_before_training(monkeypatch):
+def test_a_job_too_large_for_the_card_is_refused_before_training(monkeypatch):
     monkeypatch.setattr("penchant.devices.free_bytes", lambda device: 2**29)
-    with pytest.raises(penchant.InputError, match=r"needs about 1\.0 GiB .* 0\.5 GiB free.*accelerator=cpu"):
-        penchant.fit("ials", RATINGS)
+    monkeypatch.setattr("penchant.recipe.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr("penchant.fitting.seeded", lambda *_: nullcontext())
+    with pytest.raises(penchant.InputError, match=r"needs about 1\.0 GiB, but 0\.5 GiB are free.*accelerator=cpu"):
+        penchant.fit("ials", RATINGS, epochs=1)
 
 
 def test_asking_for_a_missing_gpu_says_so():

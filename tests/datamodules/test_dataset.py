@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from penchant import InputError
 from penchant.datamodules import holdout
 from tests.support import dataset, pairs
 
@@ -65,3 +66,62 @@ def test_only_values_above_zero_and_the_minimum_are_likes():
     frame = pd.DataFrame({"user": 0, "item": [0, 1, 2, 3], "value": [3, 0, -2, 4]})
     assert dataset(frame).everything().likes.indices.tolist() == [0, 3]
     assert dataset(frame, min_value=4).everything().likes.indices.tolist() == [3]
+
+
+@pytest.mark.parametrize("method", ["random", "last"])
+def test_a_whole_holdout_takes_that_many_rows_of_each_user(method):
+    data = dataset(events(1).drop_duplicates(["user", "item"]), split=method, holdout=1)
+    split, counts = holdout.split(data, 0), data.everything().seen.counts
+    assert split.test.rows.seen.counts.tolist() == (counts > 1).tolist()
+    assert split.val.rows.seen.counts.tolist() == (counts > 2).tolist()
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("method", ["random", "users"])
+def test_the_folds_hold_out_each_pair_once_but_no_users_only_one(method, seed):
+    frame = events(seed, 9000)
+    everything = dataset(frame).everything()
+    splits = [holdout.split(dataset(frame, split=method, fold=fold, folds=3, holdout=0.3), seed) for fold in range(3)]
+    held = [pairs(each.test.rows) | (pairs(each.test.known) if method == "users" else set()) for each in splits]
+    assert sorted(pair for each in held for pair in each) == sorted(
+        pair for pair in pairs(everything) if everything.seen.counts[pair[0]] > 1
+    )
+    assert not any(pairs(each.train) & ours for each, ours in zip(splits, held, strict=True))
+    assert method == "users" or all(each.train.seen.counts.min() >= 1 for each in splits)
+
+
+def test_held_out_users_are_strangers_with_a_history():
+    split = holdout.split(dataset(events(0, 9000), split="users"), 0)
+    trained, val, test = (data.seen.counts > 0 for data in (split.train, split.val.known, split.test.known))
+    assert (trained.int() + val + test == 1).all()
+    assert test[split.test.rows.seen.rows].all()
+    assert not pairs(split.test.known) & pairs(split.test.rows)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_k_core_is_what_repeated_filtering_leaves(seed):
+    frame = events(seed, 500).assign(value=lambda rows: rows.time % 5).drop_duplicates(["user", "item"])
+    data, likes = dataset(frame, k_core=[3, 2], min_value=2), frame[frame.value >= 2]
+    for _ in range(50):
+        likes = likes[(likes.groupby("user").user.transform("size") >= 3)]
+        likes = likes[(likes.groupby("item").user.transform("size") >= 2)]
+    kept = frame[frame.user.isin(likes.user) & frame["item"].isin(likes["item"])]
+    found = zip(data.users[data.rows.users], data.items[data.rows.items], strict=True)
+    assert sorted(found) == sorted(zip(kept.user, kept["item"], strict=True))
+    assert data.shape == (kept.user.nunique(), kept["item"].nunique())
+    assert data.counts["dropped"] == len(frame) - len(kept) > 0
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"k_core": 500}, "leaves nothing"),
+        ({"fold": 5}, "below data.folds=5"),
+        ({"fold": 0, "split": "last"}, "data.split=random or users"),
+        ({"holdout": 2, "split": "time"}, "a share"),
+        ({"holdout": 0.7}, "between 0 and 0.5"),
+    ],
+)
+def test_a_split_that_cannot_be_made_is_named(settings, message):
+    with pytest.raises(InputError, match=message):
+        dataset(events(0), **settings)

@@ -36,6 +36,7 @@ def rows_of(source, **settings):
         "Ratings;;;\n;;;\nUser ID;Item ID;Rating;Date\nann;Café;4,5;14.03.2024 09:30\nann;東京;3;02.04.2024 21:05\nbo;Café;2;29.02.2024 23:59\n",
         "user,item,rating,time\nann,Café,4.5,3/14/2024 9:30 AM\nann,東京,3,4/2/2024 9:05 PM\nbo,Café,2,2/29/2024 11:59 PM\n",
         "ann Café 4.5 1710408600000\nann 東京 3 1712091900000\nbo Café 2 1709251140000\n",
+        "  ann  Café 4.5 1710408600\n  ann  東京   3   1712091900 \n   bo  Café 2   1709251140\n",
         CLEAN.replace(" 09:30", "T11:30+02:00").replace(" 21:05", "T21:05:00Z"),
         '"ts","note","movieId","userId","stars"\n1710408600,"a, b\nc",Café,ann,4.5\n1712091900,,東京,ann,3\n1709251140,,Café,bo,2\n',
     ],

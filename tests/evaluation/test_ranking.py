@@ -25,7 +25,12 @@ def test_metrics_match_outside_implementations():
     scores, draws = 1 + torch.rand(25, 60), torch.rand(25, 60)
     seen, liked = draws < 0.3, draws > 0.85
     exam = RankingExam(
-        sparse(liked), torch.ones(int(liked.sum())), sparse(seen), torch.ones(25, dtype=torch.bool), 60, final=True
+        sparse(liked),
+        torch.ones(int(liked.sum())),
+        sparse(seen),
+        torch.ones(25, dtype=torch.bool),
+        torch.ones(60),
+        final=True,
     )
     ours = exam.measure(scorer(scores))
     lists = [(scores[user][~seen[user]], liked[user][~seen[user]]) for user in range(25) if liked[user].any()]
@@ -50,7 +55,14 @@ def test_metrics_match_outside_implementations():
 def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
     """User 0 has seen item 0, and likes items 2 (value 1), 4 (value 3) and 5, which the model does not know."""
     likes, seen = sparse([[0, 0, 1, 0, 1, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
-    exam = RankingExam(likes, torch.tensor([1.0, 3, 1, 1]), seen, torch.tensor([True, False]), 5, final=True)
+    exam = RankingExam(
+        likes,
+        torch.tensor([1.0, 3, 1, 1]),
+        seen,
+        torch.tensor([True, False]),
+        torch.tensor([9.0, 6, 1, 2, 5]),
+        final=True,
+    )
     metrics = exam.measure(scorer(torch.tensor([[9.0, 4, 3, 2, 1], [0] * 5])))
     expected = {
         "recall@10": 2 / 3,
@@ -58,6 +70,8 @@ def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
         "mrr@10": 0.5,
         "auc": 0.25,
         "percentile_rank": (1 / 3 + 3) / 4,
+        "coverage@10": 4 / 5,
+        "popularity_bias@10": ((6 + 1 + 2 + 5) / 4) / ((1 + 5 + 0) / 3),
         "users": 1,
     }
     assert {name: metrics[name] for name in expected} == pytest.approx(expected)

@@ -44,8 +44,8 @@ def test_files_that_cannot_be_served_are_named(tmp_path):
     for name in ("cut", "foreign", "pickle"):
         with pytest.raises(penchant.InputError, match="not a whole Penchant model file"):
             penchant.load(tmp_path / name)
-    with pytest.raises(penchant.InputError, match="format version 2"):
-        penchant.load(rewritten(tmp_path, version=2))
+    with pytest.raises(penchant.InputError, match="format version 99"):
+        penchant.load(rewritten(tmp_path, version=99))
     with pytest.raises(penchant.InputError, match=r"model named os\.system"):
         penchant.load(rewritten(tmp_path, model="os.system"))
     with pytest.raises(penchant.InputError, match="out of bounds"):

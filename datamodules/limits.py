@@ -1,0 +1,41 @@
+"""How large a job may be. One that cannot fit is refused before it starts, with the size that it needs."""
+
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from penchant.errors import InputError
+
+MAX_IDS = 200_000_000  # users, and items
+MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
+MAX_ID_LENGTH = 4096
+MAX_LIST = 10_000_000
+READING_BYTES = 24  # for each row at least: two ids and a value, as read and as sorted
+CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def free_memory() -> int:
+    free = psutil.virtual_memory().available
+    with suppress(OSError, ValueError):  # psutil reports the host, even in a container with a limit
+        free = min(free, int(CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
+    return free
+
+
+def require_memory(needed: float, job: str, remedy: str, free: float | None = None) -> None:
+    if needed < 2**26:  # asking costs more than a small call does
+        return
+    free = free_memory() if free is None else free
+    if needed > free:
+        raise InputError(f"{job} needs about {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB are free. {remedy}")
+
+
+def require_count(count: int, limit: int, things: str, label: str, remedy: str) -> None:
+    if count > limit:
+        raise InputError(f"{label} has {count:,} {things}, which is past the limit of {limit:,}. {remedy}")
+
+
+def require_room_for_rows(rows: float, label: str) -> None:
+    remedy = "Use fewer rows, or a larger machine."
+    require_memory(rows * READING_BYTES, f"Reading about {rows:,.0f} rows from {label}", remedy)
+    require_count(int(rows), MAX_ROWS, "rows", label, remedy)

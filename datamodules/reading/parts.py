@@ -1,0 +1,64 @@
+"""Several files as one table, so that a doubt in one part's dates or numbers is settled by the others."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Callable, Mapping
+from itertools import accumulate
+from pathlib import Path
+
+import pyarrow as pa
+
+from penchant.datamodules.reading.header import plain
+from penchant.datamodules.reading.table import Table
+from penchant.errors import InputError
+
+
+class Parts(Table):
+    """A part with a header may order its columns as it likes. One with none has the order of the first."""
+
+    def __init__(self, source: str, files: list[Path], open_file: Callable[[Path], Table]) -> None:
+        self.label = f"{source} ({len(files):,} files)"
+        self.remedy = (
+            f"If they are not parts of one table, name one file, or a glob such as {files[0].parent}/part-*.csv."
+        )
+        try:
+            self.parts = list(map(open_file, files))
+        except InputError as error:
+            raise InputError(f"{error} It is among {self.label}. {self.remedy}") from None
+        first = self.parts[0]
+        self.width, self.names = first.width, first.names
+        self.orders = list(map(self._order, self.parts))
+        self.head = next((part.head for part in self.parts if part.head and part.names == first.names), [])
+        self.may_group_by_points = any(part.may_group_by_points for part in self.parts)
+        self.expected_rows = sum(part.expected_rows for part in self.parts)
+        self.starts: list[int] = []
+
+    def _order(self, part: Table) -> list[int]:
+        """Where a part has each of the first part's columns."""
+        ours, theirs = (list(map(plain, table.names or [])) for table in (self, part))
+        if part.width == self.width and theirs in ([], ours):
+            return list(range(self.width))
+        if ours and sorted(ours) == sorted(theirs):
+            return list(map(theirs.index, ours))
+        shown = (f"{table.label} has {table.names or f'{table.width} columns'}" for table in (self.parts[0], part))
+        raise InputError(f"{', but '.join(shown)}. {self.remedy}")
+
+    def read(self, columns: Mapping[str, int]) -> pa.Table:
+        tables = [
+            part.read({role: order[n] for role, n in columns.items()})
+            for part, order in zip(self.parts, self.orders, strict=True)
+        ]
+        self.starts = [0, *accumulate(map(len, tables))]
+        self.dropped = sum((Counter(part.dropped) for part in self.parts), Counter())
+        filled = [table for table in tables if len(table)] or tables[:1]
+        return pa.table({role: _joined([table[role] for table in filled]) for role in columns})
+
+    def locate(self, row: int) -> str:
+        part = bisect_right(self.starts, row) - 1
+        return self.parts[part].locate(row - self.starts[part])
+
+
+def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    if len({column.type for column in columns}) > 1:
+        columns = [column.cast(pa.string()) for column in columns]
+    return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)

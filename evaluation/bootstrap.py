@@ -1,0 +1,45 @@
+"""Confidence intervals, by resampling users.
+
+Users are dealt at random into at most `GROUPS` groups, and the groups are resampled. The groups are independent
+and alike, so the interval is the same, and its cost does not grow with the data.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy import ndarray
+from torch import Tensor
+
+GROUPS = RESAMPLES = 1000
+MIN_GROUPS = 5
+
+
+def groups_of(users: Tensor) -> Tensor:
+    """A group for each entry. A user's entries share one."""
+    distinct, places = users.unique(return_inverse=True)
+    dealt = torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0), device="cpu") % GROUPS
+    return dealt.to(users.device)[places]
+
+
+@lru_cache(1)
+def _draws(groups: int) -> ndarray:
+    return np.random.default_rng(0).integers(groups, size=(RESAMPLES, groups), dtype=np.int16)
+
+
+def resampled_means(totals: Tensor, counts: Tensor) -> ndarray:
+    """From each group's total and count. Two models get the same draws, so their difference is paired."""
+    totals, counts = totals[counts > 0].cpu(), counts[counts > 0].cpu()
+    if len(counts) < MIN_GROUPS:
+        return np.empty(0)
+    return totals.numpy()[_draws(len(counts))].sum(1) / counts.numpy()[_draws(len(counts))].sum(1)
+
+
+def intervals(resamples: dict[str, ndarray]) -> dict[str, float]:
+    """`name_low` and `name_high`, which hold the middle 95%."""
+    return {
+        f"{name}_{end}": float(np.quantile(values, share))
+        for name, values in resamples.items()
+        if len(values)
+        for end, share in (("low", 0.025), ("high", 0.975))
+    }

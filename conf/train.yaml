@@ -4,6 +4,7 @@ defaults:
   - model: ials
   - trainer: default
   - experiment: null
+  - sweep: null
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
@@ -24,7 +25,6 @@ hydra:
   run:
     dir: .
   sweep:
-    dir: runs/sweep/${now:%Y-%m-%d_%H-%M-%S}
     subdir: ${hydra.job.num}
   help:
     app_name: penchant train

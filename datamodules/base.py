@@ -18,6 +18,13 @@ Batch = TypeVar("Batch", bound=Any)
 SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
 
 
+def seed_torch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` would also seed the cards that are not in use."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
 @dataclass
 class Epoch:
     """A sized iterable, which is all that Lightning asks of a loader."""
@@ -69,7 +76,10 @@ class DataModule(LightningDataModule, Generic[Batch]):
     def train_dataloader(self) -> Epoch:
         def current() -> Iterator[Batch]:
             assert self.trainer is not None
-            yield from self.batches(self.trainer.current_epoch)
+            epoch, device = self.trainer.current_epoch, self.examples_per_user.device
+            # A model's own draws, such as dropout, then repeat after a resume.
+            seed_torch(int(np.random.SeedSequence([self.seed, epoch, 1]).generate_state(1)[0]), device)
+            yield from self.batches(epoch)
 
         return Epoch(current, self.slices * self.batches_per_slice)
 

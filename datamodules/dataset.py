@@ -32,7 +32,7 @@ log = logging.getLogger(__name__)
 class Needs(NamedTuple):
     """What a model takes from the data."""
 
-    feedback: Feedback
+    feedback: Feedback | None  # None takes what the values look like
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
 
@@ -41,7 +41,8 @@ class Dataset:
     """Rows are sorted by pair. Test ids stay out of the model's, so that a test file changes nothing in it."""
 
     def __init__(self, settings: DataSettings, needs: Needs) -> None:
-        self.settings, self.feedback = (settings := with_downloads(settings)), needs.feedback
+        self.settings = settings = with_downloads(settings)
+        self.feedback: Feedback = needs.feedback or "implicit"
         _refuse_overlap(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
@@ -50,6 +51,8 @@ class Dataset:
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
         self.rows = self.rows.by_pair()
+        if needs.feedback is None and settings.min_value is None and settings.path is not None:
+            self.feedback = self.apparent_feedback()
         if settings.k_core is not None:
             self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
         self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
@@ -70,6 +73,19 @@ class Dataset:
         self.test = (
             None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
         )
+
+    def apparent_feedback(self) -> Feedback:
+        """Counts are mostly at their lowest, while ratings have few levels and sit high on their scale."""
+        if self.rows.values is None:
+            return "implicit"
+        sample = self.rows.values[:: len(self.rows) // 10_000 + 1]
+        levels, name = np.unique(sample).tolist(), self.columns.get("value", "").lower()
+        if levels == [0, 1] and np.isin(self.rows.values, levels).all():
+            return "labels"
+        scaled = 2 < len(levels) <= 21 and levels[-1] <= 10 and np.median(sample) > (levels[0] + levels[-1]) / 2 - 0.5
+        named = any(word in name for word in ("rating", "star", "score"))
+        counted = any(word in name for word in ("count", "play", "click", "view", "quantity"))
+        return "ratings" if len(levels) > 1 and (named or (scaled and not counted)) else "implicit"
 
     def _check_split(self) -> None:
         settings, method = self.settings, self.split_method

@@ -9,7 +9,9 @@ from penchant.errors import InputError
 
 
 def with_downloads(settings: DataSettings) -> DataSettings:
-    """Each source that the user has not given comes from its download."""
+    """With no `data.path`, each source that is not given comes from its download."""
+    if settings.path is not None or not settings.downloads:
+        return settings
     cache = Path(settings.cache).expanduser()
     wanted = {source: each for source, each in settings.downloads.items() if getattr(settings, source) is None}
     return settings.model_copy(update={source: _fetched(each, source, cache) for source, each in wanted.items()})

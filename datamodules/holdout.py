@@ -1,5 +1,6 @@
 """A dataset as training, validation and test parts that share no pair."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -36,11 +37,13 @@ class Split:
     test: HeldOut | None  # `data.test_path` is never here: it tests the refitted model
 
 
-def split(dataset: Dataset, seed: int) -> Split | None:
-    """None when there is nothing to validate on."""
+def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split | None:
+    """None when there is nothing to validate on. `always_validate` cuts that part alone, even with `split=none`."""
     settings, rows = dataset.settings, dataset.rows
     wanted = [part for part, path in ((VAL, settings.val_path), (TEST, settings.test_path)) if path is None]
+    wanted = [part for part in wanted if part == VAL or not always_validate]
     method = dataset.split_method if wanted else "none"
+    method = "random" if method == "none" and wanted and always_validate else method
     if method == "none" and dataset.val_rows is None:
         return None
     shares = dict.fromkeys(wanted, settings.holdout)
@@ -79,3 +82,12 @@ def hold_out(
     repeated = known.has(rows.users, rows.items)
     fresh = Interactions.from_rows(rows[~repeated], shape, settings.duplicate_rule(feedback), settings.min_value)
     return HeldOut(fresh, known, int(rows.opens_pair()[repeated].sum()))
+
+
+def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Interactions, HeldOut]]:
+    """Each fold held out in turn, after the rest."""
+    rows, shape = data.rows(), (data.user_count, data.item_count)
+    for fold in range(folds):
+        held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL
+        rest, theirs = (Interactions.from_rows(rows[mask], shape, "last", data.min_value) for mask in (~held, held))
+        yield replace(rest, facts=data.facts, unlabeled=data.unlabeled), HeldOut(theirs, rest, 0)

@@ -80,6 +80,4 @@ class Interactions:
 
     def by_item(self, values: Tensor | None = None) -> tuple[Sparse, Tensor]:
         """The transpose: each item's users, and their values or the given ones."""
-        values = self.values if values is None else values
-        indptr, (users, values) = kernels.group_by(self.seen.indices, self.item_count, self.seen.rows, values)
-        return Sparse(indptr, users), values
+        return kernels.transposed(self.seen, self.item_count, self.values if values is None else values)

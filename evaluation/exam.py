@@ -23,9 +23,11 @@ class Exam(Protocol):
     higher_is_better: bool
     cost: float  # of one `measure`, in training examples
     outcomes: Outcomes  # of the last `measure`, in a final exam
-    resamples: dict[str, ndarray]  # likewise: each metric on each bootstrap sample
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
+
+    def resamples(self) -> dict[str, ndarray]:
+        """Each metric of the last `measure`, on each bootstrap sample."""
 
 
 def sample(population: Tensor, size: int | None) -> Tensor:

@@ -58,15 +58,18 @@ class RankingExam:
             listed[found[hits]] = True
             for metric in metrics.values():
                 metric.update(hits, relevant, groups)
+        self.metrics = metrics
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
             likes, entries = self.likes.take(self.users)
             self.outcomes = Outcomes(self.users[likes.rows], likes.indices, listed[entries])
-            self.resamples = {name: resampled_means(each.totals, each.users) for name, each in metrics.items()}
             results |= self._reach(exposure, likes.indices) | self._whole_list_metrics(scorer)
-            results |= intervals(self.resamples) | {"users": len(self.users)}
+            results |= intervals(self.resamples()) | {"users": len(self.users)}
         return results
+
+    def resamples(self) -> dict[str, np.ndarray]:
+        return {name: resampled_means(metric.totals, metric.users) for name, metric in self.metrics.items()}
 
     def _reach(self, exposure: Tensor, liked: Tensor) -> dict[str, float]:
         """How much of the catalogue is listed, and how much more popular it is than what the users went on to like."""

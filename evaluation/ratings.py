@@ -1,6 +1,7 @@
 """The error of predicted ratings and labels."""
 
 import torch
+from numpy import ndarray
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 from torchmetrics.functional.classification import binary_auroc
@@ -38,12 +39,13 @@ class RatingExam:
         results = {name: float(each.mean()) ** POWERS[name] for name, each in errors.items()}
         if self.labels and 0 < actual.mean() < 1:
             results["auc"] = float(binary_auroc(predicted, actual.long()))
-        if not self.final:
-            return results
+        self.errors = errors
+        return results | intervals(self.resamples()) | {"rows": len(actual)} if self.final else results
+
+    def resamples(self) -> dict[str, ndarray]:
         groups = groups_of(self.pairs[0])
         counts = groups.bincount(minlength=GROUPS)
-        self.resamples = {
-            name: resampled_means(groups.bincount(each, GROUPS), counts) ** POWERS[name]
-            for name, each in errors.items()
+        return {
+            name: resampled_means(groups.bincount(errors, GROUPS), counts) ** POWERS[name]
+            for name, errors in self.errors.items()
         }
-        return results | intervals(self.resamples) | {"rows": len(actual)}

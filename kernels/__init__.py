@@ -11,6 +11,8 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 
 from penchant.kernels.cpu import feature_sgd as _feature_sgd
+from penchant.kernels.cpu import forest as _forest
+from penchant.kernels.cpu import gibbs_sweep as _gibbs_sweep
 from penchant.kernels.cpu import grouping as _grouping
 from penchant.kernels.cpu import item_neighbors as _item_neighbors
 from penchant.kernels.cpu import least_squares as _least_squares
@@ -19,6 +21,7 @@ from penchant.kernels.cpu import pairwise_sgd as _pairwise_sgd
 from penchant.kernels.cpu import random as _random
 from penchant.kernels.cpu import sampling as _sampling
 from penchant.kernels.cpu import shuffle as _shuffle
+from penchant.kernels.cpu import sparse_top_k as _sparse_top_k
 from penchant.kernels.cpu import top_k as _top_k
 from penchant.kernels.cpu.threads import in_parallel as in_parallel
 from penchant.kernels.memory import in_pieces as in_pieces
@@ -56,9 +59,17 @@ sample_triples = _by_device(_sampling.sample_triples)
 catalogue = _by_device(_top_k.catalogue)
 top_k = _by_device(_top_k.top_k)
 item_neighbors = _by_device(_item_neighbors.item_neighbors)
+gibbs_sweep = _by_device(_gibbs_sweep.gibbs_sweep)
+sparse_top_k = _by_device(_sparse_top_k.sparse_top_k)
+forest = _by_device(_forest.forest)
 
 distinct = _by_device(_grouping.distinct)
 fill_uniform = _by_device(_random.fill_uniform)
 find = _by_device(_lookup.find)
 group_by = _by_device(_grouping.group_by)
 shuffle_rows = _by_device(_shuffle.shuffle_rows)
+
+
+def transposed(matrix: Sparse, columns: int, values: torch.Tensor) -> tuple[Sparse, torch.Tensor]:
+    indptr, (rows, values) = group_by(matrix.indices, columns, matrix.rows, values)
+    return Sparse(indptr, rows), values

@@ -76,3 +76,13 @@ class Descent(NamedTuple):
     learns_item_factors: bool = True
     learns_item_biases: bool = True
     repeatable: bool = False  # even with features, whose rows threads would share
+
+
+class Design(NamedTuple):
+    """Features for `gibbs_sweep`. Examples that have the same ones, such as a user's, share a row."""
+
+    rows: Tensor  # example → its row
+    row_count: int
+    columns: Sparse  # feature → the rows that have it
+    values: Tensor
+    own: int = 0  # up to this one, feature n is a 1 in row n alone

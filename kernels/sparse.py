@@ -21,6 +21,12 @@ class Sparse(NamedTuple):
     def from_counts(cls, counts: Tensor, indices: Tensor) -> "Sparse":
         return cls(torch.nn.functional.pad(counts.cumsum(0), (1, 0)), indices)
 
+    @classmethod
+    def from_pairs(cls, rows: Tensor, columns: Tensor, row_count: int) -> "Sparse":
+        """Each distinct pair once, with the rows sorted within."""
+        pairs = (rows.long() << 32 | columns).unique()
+        return cls.from_counts(torch.bincount(pairs >> 32, minlength=row_count), pairs.int())
+
     @property
     def counts(self) -> Tensor:
         return self.indptr.diff()
@@ -70,3 +76,19 @@ class Sparse(NamedTuple):
         return embedding_bag(
             self.indices, table, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
         )
+
+    def times_sparse(self, other: "Sparse", values: Tensor, columns: int) -> Tensor:
+        """The product, as a dense table, of this matrix of ones and another with those values."""
+        met, entries = other.take(self.indices)
+        cells = self.rows.long().repeat_interleave(met.counts) * columns + met.indices
+        return values.new_zeros(len(self.counts) * columns).index_add_(0, cells, values[entries]).view(-1, columns)
+
+    def best(self, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
+        """Each row's `k` columns of highest score, and those scores, the earlier first in a tie, padded with −1."""
+        order = scores.argsort(descending=True, stable=True)
+        order = order[self.rows[order].argsort(stable=True)]
+        places = torch.arange(k, device=scores.device)
+        columns, filled = self.indices.new_full((len(self.counts), k), -1), places < self.counts[:, None]
+        best, entries = scores.new_full(columns.shape, -torch.inf), order[(self.indptr[:-1, None] + places)[filled]]
+        columns[filled], best[filled] = self.indices[entries], scores[entries]
+        return columns, best

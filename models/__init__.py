@@ -2,22 +2,30 @@
 
 from penchant.models.als import ALS
 from penchant.models.base import Model
+from penchant.models.bayes import Bayes
 from penchant.models.bpr import BPR
 from penchant.models.cf import CollaborativeFiltering
 from penchant.models.content import Content
+from penchant.models.ensemble import Ensemble
 from penchant.models.ials import ImplicitALS
+from penchant.models.itemknn import ItemKNN
 from penchant.models.logistic import Logistic
 from penchant.models.popular import Popular
+from penchant.models.softmax import Softmax
 from penchant.models.svdfeature import SVDFeature
 
 __all__ = [
     "ALS",
     "BPR",
+    "Bayes",
     "CollaborativeFiltering",
     "Content",
+    "Ensemble",
     "ImplicitALS",
+    "ItemKNN",
     "Logistic",
     "Model",
     "Popular",
     "SVDFeature",
+    "Softmax",
 ]

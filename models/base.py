@@ -17,6 +17,7 @@ from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.triples import TriplesDataModule
 from penchant.errors import InputError, suggest
 from penchant.evaluation.exam import Exam
+from penchant.kernels import Sparse
 from penchant.models.ranker import Ranker
 
 Factors = Annotated[int, Field(ge=1, le=2048)]
@@ -53,6 +54,7 @@ class Model(LightningModule):
         optimizer: Annotated[str, AfterValidator(_optimizer_name)] = "adam"
         learning_rate: PositiveFloat | None = None
         batch_size: PositiveInt = 4096
+        averaging: bool | None = False
 
     registry: ClassVar[dict[str, type["Model"]]] = {}
     name: ClassVar[str]
@@ -61,6 +63,7 @@ class Model(LightningModule):
     user_tables: tuple[str, ...] = ()  # weights with a row for each user; `forget` also finds them by their shape
     usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
+    stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
     loss_limit = math.inf  # a mean loss past this has diverged
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -116,6 +119,18 @@ class Model(LightningModule):
         """The model as an inner product, if it is one. That makes top-k far faster."""
         return None
 
+    def score_all(self, users: Tensor) -> Tensor | None:
+        """(users,) → (users, items), for a model with no `vectors` and a faster way than pair by pair."""
+        return None
+
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor] | None:
+        """As `Ranker.top_k`, likewise."""
+        return None
+
+    def nearest_items(self, item: int) -> tuple[Tensor, Tensor] | None:
+        """Items and their similarities, best first, for a model that keeps such lists in place of `tastes`."""
+        return None
+
     def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         """What incomplete `vectors` leave out, for each pair."""
         raise NotImplementedError
@@ -167,6 +182,11 @@ class Model(LightningModule):
         )
 
     @property
+    def width(self) -> int:
+        """About how many floats a score gathers for each side."""
+        return getattr(self.settings, "factors", 0)
+
+    @property
     def fused(self) -> bool:
         return self.settings.optimizer == "fused"
 
@@ -195,7 +215,8 @@ class Model(LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
         kind: Any = OPTIMIZERS["sgd" if self.fused else self.settings.optimizer]
-        return kind(self.parameters(), lr=self.settings.learning_rate)
+        one_pass = {"fused": True} if kind in (torch.optim.Adam, torch.optim.AdamW) else {}
+        return kind(self.parameters(), lr=self.settings.learning_rate, **one_pass)
 
     def on_fit_start(self) -> None:
         self.hparams.update(self.settings.model_dump())  # for checkpoints

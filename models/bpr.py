@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
-import torch
 from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import logsigmoid
@@ -45,6 +44,7 @@ class BPR(FactorModel, name="bpr"):
             yield "learning_rate", 0.05 / self.settings.candidates**0.25
         yield from super().suited_settings()
         yield "regularization", 0.005 * self.settings.candidates**0.7
+        yield "averaging", self.settings.candidates > 1
         yield "positive_regularization", self.settings.regularization
         yield "negative_regularization", self.settings.regularization
 
@@ -98,16 +98,3 @@ class BPR(FactorModel, name="bpr"):
             return (-margins).sigmoid(), margins.sigmoid() * (-margins).sigmoid()
 
         newcomers.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)
-
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
-        """The average user's score, then the user's own taste as a ridge fit on the items that they like."""
-        liked = self.data.likes.indices[slice(*self.data.likes.indptr[user : user + 2].tolist())]
-        average, q, history = self.user_factors.mean(0), self.item_factors[item], self.item_factors[liked]
-        gramian = history.T @ history
-        gramian.diagonal().add_(gramian.trace() / len(gramian) + 1e-6)
-        shares = history @ torch.linalg.solve(gramian, self.user_factors[user] - average) * (history @ q)
-        rest = {
-            "average user": float(average @ q),
-            "remainder": float((self.user_factors[user] - average) @ q - shares.sum()),
-        }
-        return {**dict(zip(liked.tolist(), shares.tolist(), strict=True)), **rest}

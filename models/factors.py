@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from penchant import kernels
@@ -20,7 +21,7 @@ class FactorModel(Model):
 
     def __init__(self, data: Interactions, settings: Any) -> None:
         super().__init__(data, settings)
-        width = max(self.settings.factors, 1)  # with no factors, a column of zeros that never moves
+        width = max(self.width, 1)  # with no factors, a column of zeros that never moves
         self.user_factors = nn.Parameter(kernels.new_table(data.user_count, width))
         self.item_factors = nn.Parameter(kernels.new_table(data.item_count, width))
 
@@ -37,3 +38,14 @@ class FactorModel(Model):
 
     def tastes(self, side: str) -> Tensor | None:
         return (self.user_factors if side == "user" else self.item_factors) if self.settings.factors else None
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        """The average user's score, then the user's own taste as a ridge fit on the items that they like."""
+        liked = self.data.likes.indices[slice(*self.data.likes.indptr[user : user + 2].tolist())]
+        users, items, *_ = self.vectors()
+        average, q, history = users.mean(0), items[item], items[liked]
+        gramian = history.T @ history
+        gramian.diagonal().add_(gramian.trace() / len(gramian) + 1e-6)
+        shares = history @ torch.linalg.solve(gramian, users[user] - average) * (history @ q)
+        rest = {"average user": float(average @ q), "remainder": float((users[user] - average) @ q - shares.sum())}
+        return {**dict(zip(liked.tolist(), shares.tolist(), strict=True)), **rest}

@@ -13,6 +13,8 @@ from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
 from penchant.models.factors import FactorModel
 
+EXACT_FACTORS = 128  # past this, conjugate gradients converge sooner than elimination ends
+
 
 class Side(NamedTuple):
     """The recorded pairs, by user or by item, as least squares takes them."""
@@ -36,7 +38,8 @@ class ImplicitALS(FactorModel, name="ials"):
 
     Preference is 1 for a like and 0 otherwise. Confidence c is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon),
     so a negative r is a confident dislike. A row's λ is `regularization` times its mean confidence to the
-    power `frequency_scaling` (Rendle, Krichene, Zhang, Koren 2021).
+    power `frequency_scaling` (Rendle, Krichene, Zhang, Koren 2021). c − 1 is divided by the item's relative
+    popularity to the power `popularity_damping`, since a rare item says more about a user than a hit does.
     """
 
     class Settings(FactorModel.Settings):
@@ -45,6 +48,7 @@ class ImplicitALS(FactorModel, name="ials"):
         alpha: NonNegativeFloat
         epsilon: PositiveFloat | None
         frequency_scaling: Annotated[float, Field(ge=0, le=2)]
+        popularity_damping: Annotated[float, Field(ge=0, le=1)]
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
@@ -59,23 +63,33 @@ class ImplicitALS(FactorModel, name="ials"):
     def datamodule(self) -> PairsDataModule:
         return PairsDataModule(self.data, self.batch_size)
 
+    @cached_property
+    def rarity(self) -> Tensor:
+        """Each item's multiplier of c − 1. Its mean over the interactions is 1."""
+        counts = self.data.item_counts.float()
+        rarity = counts.clamp(min=1) ** -self.settings.popularity_damping
+        return rarity * counts.sum() / (rarity @ counts)
+
     def extra_confidence(self, values: Tensor) -> Tensor:
-        """c − 1. A value that is neither a like nor negative is no evidence."""
+        """c − 1, before `rarity`. A value that is neither a like nor negative is no evidence."""
         strength = values.abs() * (self.data.is_like(values) | (values < 0))
         if self.settings.confidence == "log":
             strength = torch.log1p(strength / self.settings.epsilon)
         return self.settings.alpha * strength
 
-    def side(self, pattern: Sparse, values: Tensor, columns: int) -> Side:
+    def side(self, pattern: Sparse, values: Tensor, by_item: bool = False) -> Side:
         weights = kernels.in_pieces(self.extra_confidence, values)
+        if self.settings.popularity_damping:
+            weights *= self.rarity.index_select(0, pattern.rows if by_item else pattern.indices)
+        columns = self.data.user_count if by_item else self.data.item_count
         preferences = kernels.in_pieces(self.data.is_like, values)
         mean_confidence = 1 + pattern.sum_rows(weights) / columns
         ridge = self.settings.regularization * mean_confidence**self.settings.frequency_scaling
         return Side(pattern, weights, preferences.addcmul_(preferences, weights), ridge)
 
     def setup(self, stage: str) -> None:
-        self.by_item = self.side(*self.data.by_item(), self.data.user_count)
-        self.by_user = self.side(self.data.seen, self.data.values, self.data.item_count)
+        self.by_item = self.side(*self.data.by_item(), by_item=True)
+        self.by_user = self.side(self.data.seen, self.data.values)
 
     def teardown(self, stage: str) -> None:
         del self.by_item, self.by_user
@@ -84,7 +98,8 @@ class ImplicitALS(FactorModel, name="ials"):
         """The Gramian QᵀQ charges every pair as unrecorded; the recorded ones are then corrected."""
         users, items, values = batch.observed()
         scores, p, q = self.score(users, items), self.user_factors[batch.users], self.item_factors
-        errors = (1 + self.extra_confidence(values)) * (self.data.is_like(values).float() - scores).square()
+        confidence = 1 + self.extra_confidence(values) * self.rarity[items]
+        errors = confidence * (self.data.is_like(values).float() - scores).square()
         all_pairs = ((p.T @ p) * (q.T @ q)).sum() + (errors - scores.square()).sum()
         item_share = len(values) / len(self.data)
         return (
@@ -116,21 +131,19 @@ class ImplicitALS(FactorModel, name="ials"):
 
     def fold_in(self, newcomers: Self) -> None:
         data, (diagonal, rotation) = newcomers.data, self.item_basis
-        side = self.side(data.seen, data.values, data.item_count)
+        side = self.side(data.seen, data.values)
         items, places = kernels.distinct(data.seen.indices)
+        steps = None if self.width <= EXACT_FACTORS else 50
         rows, turned = newcomers.user_factors, self.item_factors[items] @ rotation
         kernels.least_squares(
-            rows, turned, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, None
+            rows, turned, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, steps
         )
         rows.copy_(rows @ rotation.T)
 
     def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
         """Each liked item j gives c_uj · q_iᵀ (λI + QᵀC_uQ)⁻¹ q_j. The remainder is what the solver left."""
         data, (diagonal, rotation) = self.data.of_users(torch.tensor([user], device=self.device)), self.item_basis
-        side, history = (
-            self.side(data.seen, data.values, data.item_count),
-            self.item_factors[data.seen.indices] @ rotation,
-        )
+        side, history = (self.side(data.seen, data.values), self.item_factors[data.seen.indices] @ rotation)
         normal = torch.diag(diagonal + side.ridge) + history.T @ (side.weights[:, None] * history)
         shares = side.targets * (history @ torch.linalg.solve(normal, self.item_factors[item] @ rotation))
         liked = side.targets > 0

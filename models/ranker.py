@@ -8,6 +8,7 @@ from torch import Tensor
 
 from penchant import kernels
 from penchant.kernels import Sparse
+from penchant.kernels.dense import dense_top_k
 from penchant.models.fallback import Fallback
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Ranker:
     @torch.no_grad()
     def nearest(self, side: str, number: int, k: int) -> tuple[Tensor, Tensor]:
         """The other users or items of highest cosine. Those whose factors were never trained are left out."""
+        if side == "item" and (listed := self.model.nearest_items(number)) is not None:
+            return listed[0][:k], listed[1][:k]
         if side not in self._directions:
             if (tastes := self.model.tastes(side)) is None:
                 raise self.model.cannot("find similar users or items")
@@ -99,7 +102,7 @@ class Ranker:
             else torch.empty(len(users), device=users.device)
         )
         _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
-        for part in rows.split(FLOATS_AT_ONCE // max(getattr(self.model.settings, "factors", 0), 32)):
+        for part in rows.split(FLOATS_AT_ONCE // max(self.model.width, 32) + 1):
             pairs = users.index_select(0, part), items.index_select(0, part)
             scores.index_copy_(0, part, self.model.score_at(*pairs, None if times is None else times[part]).float())
         return scores
@@ -107,6 +110,8 @@ class Ranker:
     @torch.no_grad()
     def score_all(self, users: Tensor) -> Tensor:
         """(users,) → (users, items)"""
+        if (scores := self.model.score_all(users)) is not None:
+            return scores
         vectors = self.vectors
         if vectors is not None and vectors.complete:
             return self._linked(vectors.users[users] @ vectors.items.T, users)
@@ -120,25 +125,18 @@ class Ranker:
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
+        with torch.no_grad():
+            if (lists := self.model.top_k(users, k, seen, allowed)) is not None:
+                return lists
         if self.vectors is not None and self.vectors.complete:
             queries = self.vectors.users.detach()[users]
             items, products = kernels.top_k(queries, self._catalogue, k, seen, users, allowed)
             return items, self._linked(products, users)
         at_once = (SCORES_AT_ONCE if self.vectors is None else SCORES_AT_ONCE // 32) // self.item_count or 1
-        parts = [self._dense_top_k(part, k, seen, allowed) for part in users.split(at_once)]
+        parts = [dense_top_k(self.score_all(part), k, seen.take(part)[0], allowed) for part in users.split(at_once)]
         return torch.cat([items for items, _ in parts]), torch.cat([scores for _, scores in parts])
 
     def _linked(self, products: Tensor, users: Tensor) -> Tensor:
         assert self.vectors is not None
         offsets = self.vectors.offsets
         return self.model.link(products if offsets is None else products + offsets.detach()[users, None])
-
-    def _dense_top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        scores = self.score_all(users)
-        history, _ = seen.take(users)
-        scores[history.rows, history.indices] = -torch.inf
-        if allowed is not None:
-            scores[:, ~allowed] = -torch.inf
-        scores = torch.nn.functional.pad(scores, (0, max(k - self.item_count, 0)), value=-torch.inf)
-        scores, items = (ranked[:, :k].clone() for ranked in scores.sort(descending=True, stable=True))
-        return items.int().masked_fill(scores == -torch.inf, -1), scores

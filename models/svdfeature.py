@@ -1,31 +1,19 @@
 """The SVDFeature family (Zheng, Chen, Liu, Yang, Yu 2012): `bias`, `mf`, `neighbors`, `svdpp` and `svdfeature`."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal
 
-import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat
+from pydantic import NonNegativeFloat
 from torch import Tensor
-from torch.nn.functional import pad
 
-from penchant.datamodules.dataset import Needs
-from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
-from penchant.errors import InputError, suggest
 from penchant.kernels.features import Features, Loss
-from penchant.models.base import Vectors
 from penchant.models.descent import FeatureDescent
-from penchant.models.feature_space import FeatureSpace
-from penchant.models.terms import Query, Term
-
-Bins = Annotated[int, Field(ge=1, le=100_000)]
+from penchant.models.term_model import TermModel
+from penchant.models.terms import Query
 
 
-def usable_terms(data: Interactions) -> list[str]:
-    return [name for name, kind in Term.registry.items() if not kind.missing(data)]
-
-
-class SVDFeature(FeatureDescent, name="svdfeature"):
+class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
     """r̂ = low + (high − low)·σ(z), or z itself with `link=identity`, where
 
         z = μ + a_u + b_i + (p_u + user terms)·(q_i + item terms) + scalar terms
@@ -34,33 +22,9 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     each row that it touches, with one λ for factors, one for biases and one for the terms' y and w.
     """
 
-    class Settings(FeatureDescent.Settings):
-        terms: list[str] | None
+    class Settings(TermModel.Settings, FeatureDescent.Settings):
         link: Literal["sigmoid", "identity"]
         term_regularization: NonNegativeFloat | None
-        neighbors: Annotated[int, Field(ge=1, le=1000)]
-        similarity: Literal["pearson", "cosine"]
-        shrinkage: NonNegativeFloat
-        neighbor_half_life: PositiveFloat | None
-        local_window: Annotated[float, Field(ge=1)]
-        date_bins: Bins
-        date_knots: Annotated[int, Field(ge=0, le=1000)]
-        day_bins: Bins
-        session_gap: PositiveFloat
-
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
-        for name in self.settings.terms:
-            if name not in Term.registry:
-                raise InputError(f"model.terms: there is no term named {name}. {suggest(name, Term.registry)}")
-            if missing := Term.registry[name].missing(data):
-                raise InputError(f"The {name} term needs {missing}. Supply that, or leave the term out of model.terms.")
-        terms = {name: Term.registry[name](data, self.settings) for name in self.settings.terms}
-        self.space = FeatureSpace(terms, data, self.user_factors.shape[1])
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(cls.feedback, taxonomy=settings.terms is None or "taxonomy" in settings.terms)
 
     @property
     def data_loss(self) -> Loss:
@@ -70,14 +34,8 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def example_cost(self) -> float:
         return super().example_cost * (1 + len(self.settings.terms)) / 2
 
-    @classmethod
-    def training_bytes(cls, data: Interactions, settings: Any) -> int:
-        terms = settings.terms if settings.terms is not None else usable_terms(data)
-        return 8 * len(data) * len(terms)
-
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
-        yield "terms", usable_terms(self.data)
         yield "term_regularization", self.settings.regularization / 3
 
     def initialize(self) -> None:
@@ -86,15 +44,6 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
 
     def datamodule(self) -> RatingsDataModule:
         return RatingsDataModule(self.data, self.batch_size, self.space.runs() if self.fused else None)
-
-    def sides(
-        self, users: Tensor, items: Tensor, times: Tensor | None, terms: int | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        biases, p, q = super().sides(users, items, times)
-        scalars, user_side, item_side = self.space.evaluate(
-            self.space.encode(Query.at(users, items, times), terms=terms), p, q
-        )
-        return biases + scalars, user_side, item_side
 
     def penalty(self, batch: Ratings) -> Tensor:
         settings = self.settings
@@ -118,38 +67,3 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization
-
-    def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor]:
-        scalars, users = self.space.side("user", self.user_factors, time)
-        return pad(users, (0, 1), value=1), self.scale.offset + self.user_biases + scalars
-
-    def vectors(self, time: float | None = None) -> Vectors:
-        (users, offsets), (scalars, items) = self.user_vectors(time), self.space.side("item", self.item_factors, time)
-        return Vectors(
-            users, torch.column_stack([items, self.item_biases + scalars]), offsets, not self.space.has_pair_features
-        )
-
-    def tastes(self, side: Any) -> Tensor | None:
-        factors = super().tastes(side)
-        return None if factors is None else self.space.side(side, factors, None)[1]
-
-    def parts(self, user: int, item: int, time: float | None) -> dict[str, Tensor]:
-        """Each term gets the change in z when it joins those before it."""
-        users, items = (torch.tensor([number], dtype=torch.int32, device=self.device) for number in (user, item))
-        times = None if time is None else torch.tensor([time], dtype=torch.float64, device=self.device)
-        stages = (self.sides(users, items, times, count) for count in range(len(self.space.terms) + 1))
-        gains = torch.cat([rest + (user_side * item_side).sum(1) for rest, user_side, item_side in stages]).diff()
-        return super().parts(user, item, time) | dict(zip(self.space.terms, gains, strict=True))
-
-    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
-        return super().weights_for(kept, users) | {
-            f"space.{name}": each for name, each in self.space.keyed_for(kept).items()
-        }
-
-    def warm_start(self, old: Self) -> None:
-        super().initialize()
-        self.space.initialize(self.initial_norm if self.settings.factors else 0, old.space)
-        self.take_rows({name: each for name, each in old.state_dict().items() if not name.startswith("space.")})
-
-    def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        return self.space.scalar_sum(self.space.encode(Query.at(users, items, times), about="pair").scalar, len(users))

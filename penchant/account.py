@@ -63,8 +63,6 @@ def _values(dataset: Dataset) -> str:
         return f"{span}, learnt as {dataset.feedback}"
     if least is not None and least > 0:
         return f"{span}; {least:g} or more is a like, as in {np.mean(values >= least):.0%} of rows"
-    levels = np.unique(values[:: len(values) // 10_000 + 1])
-    named = any(word in dataset.columns.get("value", "").lower() for word in ("rating", "star", "score"))
-    if named or (2 < len(levels) <= 21 and levels[-1] <= 10 and np.median(values[:10_000]) >= levels[-1] / 2):
+    if dataset.apparent_feedback() == "ratings":
         return f"{span}; these look like ratings, and even a low one is read as a like. data.min_value sets the bar"
     return f"{span}; any above 0 is a like, and a higher one counts for more in ials"

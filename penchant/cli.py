@@ -193,6 +193,21 @@ def inspect(model: ModelPath) -> None:
     print(json.dumps(_load(model).inspect(), indent=2, ensure_ascii=False))
 
 
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders of them.")],
+    output: Annotated[Path, typer.Option(help="Where to draw accuracy against time.")] = Path("compare.png"),
+) -> None:
+    """Print a leaderboard of finished runs, and draw accuracy against training time."""
+    from penchant.compare import boards, draw, show
+
+    if not (found := boards(runs)):
+        raise InputError("None of those runs has held-out figures. Train with a data.split or a data.test_path.")
+    show(found)
+    draw(found, output)
+    log.info(f"Drew {output}.")
+
+
 def main() -> None:
     with command():
         app(prog_name="penchant")

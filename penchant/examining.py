@@ -82,13 +82,13 @@ def test(model: Model, held_out: HeldOut) -> dict[str, Any]:
     if exam is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
         return {}
-    figures, resamples, name = results(exam, Ranker(model), held_out), exam.resamples, exam.monitor
+    figures, resamples, name = results(exam, Ranker(model), held_out), exam.resamples(), exam.monitor
     curves = breakdown(exam.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
     recipe = Recipe.from_keywords(*BASELINES[model.feedback], trainer={"accelerator": model.device.type})
     baseline = exam.measure(Ranker(fit_model(recipe, replace(model.data, facts=ItemFacts()), None, None, Outputs())[0]))
     sign = 1 if exam.higher_is_better else -1
     gain = {name: sign * (figures[name] - baseline[name])}
-    gain |= intervals({name: sign * (resamples[name] - exam.resamples[name])})
+    gain |= intervals({name: sign * (resamples[name] - exam.resamples()[name])})
     return {"test": figures, "baseline": baseline, "gain": gain, "breakdown": curves}
 
 

@@ -18,6 +18,7 @@ from penchant.evaluation.exam import Exam
 from penchant.evaluation.progress import EpochBar, Throughput
 from penchant.evaluation.stopping import StopAtBest
 from penchant.models import Model
+from penchant.models.averaging import Averaging
 from penchant.recipe import Recipe
 from penchant.scoped import quiet_lightning, seeded
 
@@ -57,10 +58,12 @@ def fit_model(
             return model, 0
         datamodule = model.datamodule()
         datamodule.seed, datamodule.exam = recipe.run.seed, exam
-        if epochs is None and exam is None:
+        if epochs is None and not (exam and model.stops_early):
             epochs = model.default_epochs
 
         callbacks = [*outputs.callbacks, Throughput(datamodule.examples)]
+        if model.settings.averaging:
+            callbacks.append(Averaging())
         if outputs.title:
             callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
         # Spacing comes from sizes and not from a clock, so that a run repeats.

@@ -4,8 +4,10 @@ import logging
 import os
 import re
 import sys
+import zlib
+from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import hydra
 from hydra.core.hydra_config import HydraConfig
@@ -16,9 +18,9 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from penchant.errors import InputError, suggest
-from penchant.terminal import command, slow_imports
+from penchant.terminal import command, notes, slow_imports
 
-GROUPS = "model", "data", "trainer", "experiment"
+GROUPS = "model", "data", "trainer", "experiment", "sweep"
 PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"
 COLUMN = re.compile(r"data\.(columns\.\w+|item_columns\.(id|title))")
 
@@ -32,7 +34,13 @@ def main(arguments: list[str] | None = None) -> None:
 
 def run_trials(arguments: list[str]) -> None:
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
-    sys.argv[1:] = [override for argument in arguments for override in as_overrides(argument, sweeping)]
+    typed = dict(argument.partition("=")[::2] for argument in arguments)
+    usual = f"runs/sweep/{datetime.now():%Y-%m-%d_%H-%M-%S}"
+    folder = Path(typed.get("hydra.sweep.dir", typed.get("out", usual)).strip("'\"")).expanduser()
+    flags = [argument for argument in arguments if argument in ("-m", "--multirun")]
+    rest = [as_override(argument, sweeping) for argument in arguments if argument not in flags]
+    last = max((n + 1 for n, argument in enumerate(rest) if "=" in argument and argument[0] != "-"), default=0)
+    sys.argv[1:] = [*flags, *rest[:last], *[f"hydra.sweep.dir={_quoted(str(folder))}"] * sweeping, *rest[last:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hands errors to us instead of printing them
     try:
         _trial()
@@ -42,40 +50,77 @@ def run_trials(arguments: list[str]) -> None:
     except (HydraException, OmegaConfBaseException) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"The settings cannot be read: {reason}. Write each as key=value, as in model=bpr.") from None
+    if sweeping and not {"--help", "-h", "--cfg", "--info"} & set(arguments):
+        _summarize(folder)
 
 
-def as_overrides(argument: str, sweeping: bool) -> list[str]:
+def _summarize(folder: Path) -> None:
+    from penchant.compare import boards, show
+
+    if any(folder.glob("*/metrics.json")) and (found := boards([folder])):
+        show(found)
+
+
+def _quoted(text: str) -> str:
+    return QuotedString(text.replace("${", r"\${"), Quote.single).with_quotes()
+
+
+def as_override(argument: str, sweeping: bool) -> str:
     """An argument as a user types it, in Hydra's grammar.
 
     Paths and column names are quoted. Keys get `++`, so that the settings' own checks judge them.
     """
     key, equals, value = argument.partition("=")
     if not equals or key in GROUPS or not re.fullmatch(r"[\w.]+", key) or key.startswith("hydra"):
-        return [argument]
+        return argument
     is_name = COLUMN.fullmatch(key) and not re.fullmatch(r"\d+|false", value)
     if (key in PATHS or is_name) and value != "null" and not re.fullmatch(r"'.*'|\".*\"", value):
         parts = value.split(",") if sweeping and key != "out" and not Path(value).exists() else [value]
-        value = ",".join(QuotedString(part.replace("${", r"\${"), Quote.single).with_quotes() for part in parts)
-    return [f"++{key}={value}", *([f"hydra.sweep.dir={value}"] if sweeping and key == "out" else [])]
+        value = ",".join(map(_quoted, parts))
+    return f"++{key}={value}"
 
 
 @hydra.main(config_path="pkg://penchant.conf", config_name="train", version_base="1.3")
 def _trial(composed: DictConfig) -> float | None:
     """Returns the validation metric, by which a sweeper ranks trials."""
-    with slow_imports():
-        from penchant.run import run
+    state, config = HydraConfig.get(), cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
+    name, overrides = state.runtime.choices["model"], list(map(as_typed, state.overrides.task))
+    sweeping = state.mode == RunMode.MULTIRUN
+    with notes():  # a launcher may have started this process
+        try:
+            if "sweep" in config:
+                folder = _search_folder(state.sweep.dir, name, overrides) if sweeping else config["out"]
+                return _search(name, config | {"out": folder}, overrides)
+            if sweeping:
+                log.info(f"\nTrial {state.job.num}: {' '.join(overrides)}")
+                config["out"] = os.path.relpath(state.runtime.output_dir)
+                config["refit"] &= any(override.startswith("refit=") for override in overrides)
+            with slow_imports():
+                from penchant.run import run
+            return next(iter(run(name, config).get("val", {}).values()), None)
+        except InputError as error:
+            if sweeping:
+                raise  # Hydra runs the other trials first
+            sys.exit(f"Error: {error}")
 
-    state = HydraConfig.get()
-    config: Any = OmegaConf.to_container(composed, resolve=True)
-    if state.mode == RunMode.MULTIRUN:
-        log.info(f"\nTrial {state.job.num}: {' '.join(override.lstrip('+') for override in state.overrides.task)}")
-        config["out"] = os.path.relpath(state.runtime.output_dir)
-        if not any(re.match(r"\+*refit=", override) for override in state.overrides.task):
-            config["refit"] = False
-    try:
-        metrics = run(state.runtime.choices["model"], config)
-    except InputError as error:
-        if state.mode == RunMode.MULTIRUN:
-            raise  # Hydra runs the other trials first
-        sys.exit(f"Error: {error}")
-    return next(iter(metrics.get("val", {}).values()), None)
+
+def as_typed(override: str) -> str:
+    """The reverse of `as_override`."""
+    key, _, value = override.removeprefix("++").partition("=")
+    if (key in PATHS or COLUMN.fullmatch(key)) and re.fullmatch("'.*'", value):
+        value = value[1:-1].replace("\\'", "'").replace(r"\${", "${")
+    return f"{key}={value}"
+
+
+def _search_folder(sweep: str, name: str, overrides: list[str]) -> str:
+    """Jobs share a search if they differ only in `sweep.*`. A resumed one finds it again."""
+    own = sorted(
+        each for each in overrides if re.match(r"(data|model|seed|experiment)\b", each) and each != f"model={name}"
+    )
+    return str(Path(sweep) / f"{name}-{zlib.crc32(' '.join(own).encode()):08x}")
+
+
+def _search(name: str, config: dict[str, Any], overrides: list[str]) -> float:
+    with slow_imports():
+        from penchant.search import Search
+    return Search(name, config, overrides).run()

@@ -30,6 +30,7 @@ from penchant.recipe import defaults
 
 VERSION = 2
 FILE_NAME = "model.safetensors"
+ADDED_SETTINGS = {"ials": {"popularity_damping": 0}}  # since version 1, with the values that those files imply
 
 
 class Contents(NamedTuple):
@@ -144,7 +145,9 @@ def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
     kind = Model.registry[about["model"]]
     weights = {name.removeprefix("weights."): tensor for name, tensor in tensors.items() if name.startswith("weights.")}
     return Contents(
-        restored(kind, data, kind.Settings.model_validate(about["settings"]), weights),
+        restored(
+            kind, data, kind.Settings.model_validate(ADDED_SETTINGS.get(kind.name, {}) | about["settings"]), weights
+        ),
         users,
         items,
         about["metrics"],

@@ -3,15 +3,15 @@
 import codecs
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, cast
 
 import torch
 from omegaconf import OmegaConf
-from pydantic import Field, NonNegativeInt, PositiveInt, ValidationError
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
 from penchant import conf
 from penchant.datamodules.dataset import Dataset
@@ -24,6 +24,12 @@ CONF = Path(conf.__file__).parent
 Checked = TypeVar("Checked", bound=Settings)
 
 
+class SweepSettings(Settings):
+    trials: PositiveInt
+    minutes: PositiveFloat | None
+    worker: NonNegativeInt
+
+
 class RunSettings(Settings):
     epochs: PositiveInt | None
     refit: bool
@@ -34,6 +40,7 @@ class RunSettings(Settings):
     overwrite: bool
     resume: bool
     trainer: dict[str, Any]
+    sweep: SweepSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,7 @@ class Recipe:
     settings: Model.Settings
     data: DataSettings
     run: RunSettings
+    search: dict[str, Any]  # the values that a sweep tries for each setting
 
     @classmethod
     def from_config(cls, name: str, config: Mapping[str, Any], kind: type[Model] | None = None) -> "Recipe":
@@ -54,9 +62,9 @@ class Recipe:
             raise InputError(
                 f"data.encoding={data.encoding} is not an encoding. Try utf-8, cp1252 or utf-16."
             ) from None
-        target = model.pop("_target_", None)
+        target, search = model.pop("_target_", None), model.pop("search", {})
         kind = kind or resolve_name(target)
-        return cls(name, kind, checked(kind.Settings, model, "model."), data, checked(RunSettings, run, ""))
+        return cls(name, kind, checked(kind.Settings, model, "model."), data, checked(RunSettings, run, ""), search)
 
     @classmethod
     def from_keywords(cls, model: str | type[Model], keywords: Mapping[str, Any], **run: Any) -> "Recipe":
@@ -80,7 +88,21 @@ class Recipe:
         return choose_device(self.run.trainer.get("accelerator"))
 
     def dataset(self) -> Dataset:
-        return Dataset(self.data, self.model.needs(self.settings))
+        needs = self.model.needs(self.settings)
+        if needs.feedback is None and (members := getattr(self.settings, "members", None)):
+            kinds = {self.member(config).model.feedback for config in members}
+            needs = needs._replace(feedback="labels" if "labels" in kinds else min(kinds))
+        return Dataset(self.data, needs)
+
+    def member(self, config: str | Mapping[str, Any]) -> "Recipe":
+        """One of an ensemble's members: a name, or settings that include `model` and perhaps `epochs`."""
+        settings = {"model": config} if isinstance(config, str) else dict(config)
+        if settings.get("model", self.name) == self.name:
+            raise InputError(f"model.members: {config} must name another model, as in {{model: ials, factors: 128}}.")
+        run = self.run.model_dump(exclude={"sweep"}) | {"epochs": settings.pop("epochs", self.run.epochs)}
+        for shared in settings.keys() & DataSettings.model_fields.keys():
+            raise InputError(f"model.members: {shared} is shared by all members. Set data.{shared}.")
+        return replace(Recipe.from_keywords(settings.pop("model"), settings, **run), data=self.data)
 
 
 def defaults(name: str) -> dict[str, Any]:
@@ -93,7 +115,8 @@ def _read(name: str) -> dict[str, Any]:
     config: Any = OmegaConf.to_container(OmegaConf.load(CONF / f"{name}.yaml"))
     config.pop("hydra", None)
     parents = [entry for entry in config.pop("defaults", []) if isinstance(entry, str) and entry != "_self_"]
-    return _read(str(Path(name).with_name(parents[0]))) | config if parents else config
+    parent = _read(str(Path(name).parent / parents[0].partition("@")[0])) if parents else {}
+    return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(parent, config)))
 
 
 def checked(kind: type[Checked], values: Any, prefix: str) -> Checked:

@@ -47,10 +47,22 @@ def show_results(recommender: Recommender, out: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if "test" in recommender.metrics:
         _show_test(console, recommender.metrics)
+    if "blends" in recommender.metrics:
+        _show_blends(console, recommender.metrics["blends"])
     console.print("\nSample recommendations")
     for user, items in samples(recommender, users=3, k=3).items():
         console.print(f"  {user}: {' | '.join(items)}")
     console.print(f"\nSaved to {out}")
+
+
+def _show_blends(console: Console, blends: dict[str, dict[str, Any]]) -> None:
+    parts = [part for part in ("val", "test") if part in blends["linear"]]
+    name = next(iter(blends["linear"]["val"]))
+    table = Table(name, *parts, box=box.SIMPLE_HEAD, show_edge=False)
+    for blend, figures in blends.items():
+        table.add_row(blend, *(f"{figures[part][name]:.4f}" if part in figures else "" for part in parts))
+    console.print()
+    console.print(table)
 
 
 def _show_test(console: Console, metrics: dict[str, Any]) -> None:

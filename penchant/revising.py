@@ -17,7 +17,7 @@ from penchant.errors import InputError
 from penchant.fitting import Outputs, fit_model
 from penchant.kernels import moved
 from penchant.model_file import Contents
-from penchant.models import Model
+from penchant.models import Ensemble, Model
 from penchant.models.lifecycle import folded_in, for_users
 from penchant.recipe import Recipe
 
@@ -52,7 +52,7 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
         raise InputError(
             "A model file does not keep given triples, so this model cannot be updated. Train bpr again on all of them."
         )
-    if type(old).fold_in is Model.fold_in:
+    if type(old).fold_in is Model.fold_in or isinstance(old, Ensemble):
         raise old.cannot("be updated")
     before, rule = moved(old.data, "cpu"), reading.duplicate_rule(old.feedback)
     added, users, items = renumber(read_more(source, reading, old.feedback), contents.users, contents.items)

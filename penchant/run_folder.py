@@ -19,7 +19,13 @@ from penchant.recipe import Recipe
 from penchant.recommender import Recommender
 
 CHECKPOINT_SECONDS = 60
-MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads"
+MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads", "sweep"
+
+
+def identity(fingerprint: str, config: dict[str, Any]) -> str:
+    """What must be the same for a run to be resumed."""
+    settings = {key: value for key, value in config.items() if key not in MAY_CHANGE_ON_RESUME}
+    return json.dumps({"data": fingerprint, "settings": settings}, sort_keys=True)
 
 
 class Checkpoint(Callback):
@@ -56,13 +62,9 @@ class RunFolder:
 
     def begin(self, fingerprint: str) -> None:
         """Note what is being trained, and clear away an earlier attempt unless it is resumed."""
-        settings = {key: value for key, value in self.config.items() if key not in MAY_CHANGE_ON_RESUME}
-        identity, note = (
-            json.dumps({"data": fingerprint, "settings": settings}, sort_keys=True),
-            self.checkpoints / "run.json",
-        )
+        wanted, note = identity(fingerprint, self.config), self.checkpoints / "run.json"
         if self.recipe.run.resume and note.exists():
-            if note.read_text() != identity:
+            if note.read_text() != wanted:
                 raise InputError(
                     f"The run in {self.path} had other data or settings. Repeat them, or set overwrite=true instead."
                 )
@@ -72,19 +74,20 @@ class RunFolder:
                 f"{self.path} holds a model but no checkpoints to resume. Set overwrite=true to replace it."
             )
         for stage in ("train", "refit"):
-            (self.checkpoints / f"{stage}.ckpt").unlink(missing_ok=True)
-            shutil.rmtree(self.events / stage, ignore_errors=True)
+            for checkpoint in self.checkpoints.glob(f"{stage}*.ckpt"):
+                checkpoint.unlink()
+            for events in self.events.glob(f"{stage}*"):
+                shutil.rmtree(events, ignore_errors=True)
         with replacing(note) as draft:
-            draft.write_text(identity)
+            draft.write_text(wanted)
 
-    def _logger(self, stage: str) -> TensorBoardLogger:
+    def logger(self, stage: str) -> TensorBoardLogger:
         return TensorBoardLogger(self.events, name="", version=stage, default_hp_metric=False)
 
-    def watch(self, stage: str) -> Outputs:
+    def watch(self, title: str) -> Outputs:
+        stage = title.replace(" ", "-")
         checkpoint = self.checkpoints / f"{stage}.ckpt"
-        return Outputs(
-            stage, self._logger(stage), [Checkpoint(checkpoint)], checkpoint if checkpoint.exists() else None
-        )
+        return Outputs(title, self.logger(stage), [Checkpoint(checkpoint)], checkpoint if checkpoint.exists() else None)
 
     def finish(self, recommender: Recommender) -> None:
         metrics = recommender.metrics
@@ -95,7 +98,7 @@ class RunFolder:
         }.items():
             with replacing(self.path / name) as draft:
                 draft.write_text(text, encoding="utf-8")
-        board.show(self._logger("train"), recommender, self.recipe.run.seed)
+        board.show(self.logger("train"), recommender, self.recipe.run.seed)
 
 
 def files_with_user_data(model: Path, including_model: bool) -> list[Path]:

@@ -10,6 +10,8 @@ from contextlib import contextmanager
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
+from penchant.datamodules.base import seed_torch
+
 
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
@@ -30,9 +32,7 @@ def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[Non
     before = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
     with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(seed)
-        if device.type == "cuda":
-            torch.cuda.manual_seed(seed)
+        seed_torch(seed, device)
         if deterministic:
             torch.use_deterministic_algorithms(True, warn_only=True)
         try:

@@ -11,12 +11,21 @@ from penchant.errors import InputError
 
 
 @contextmanager
-def command() -> Iterator[None]:
-    log, notes = logging.getLogger("penchant"), logging.StreamHandler()
-    log.addHandler(notes)
+def notes() -> Iterator[None]:
+    log = logging.getLogger("penchant")
+    before, log.handlers = log.handlers, [logging.StreamHandler()]
     log.setLevel(logging.INFO)
     try:
         yield
+    finally:
+        log.handlers = before
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    try:
+        with notes():
+            yield
     except InputError as error:
         sys.exit(f"Error: {error}")
     except MemoryError as error:
@@ -24,8 +33,6 @@ def command() -> Iterator[None]:
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         sys.exit(130)
-    finally:
-        log.removeHandler(notes)
 
 
 @contextmanager

@@ -5,13 +5,16 @@ from time import perf_counter
 from typing import Any
 
 from penchant import examining
+from penchant.blending import Blending
 from penchant.datamodules import holdout
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError
-from penchant.fitting import Outputs, Watcher, fit_model
+from penchant.evaluation.bootstrap import intervals
+from penchant.fitting import Outputs, Watcher
+from penchant.learner import Learner
 from penchant.model_file import Contents
-from penchant.models.ranker import Ranker
+from penchant.models import Ensemble
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
 
@@ -22,34 +25,35 @@ def train(
     recipe: Recipe, dataset: Dataset, split: holdout.Split | None, watch: Watcher = lambda _: Outputs()
 ) -> Recommender:
     """With no split, the model just trains on every row."""
-    started, epochs = perf_counter(), recipe.run.epochs
+    started, model = perf_counter(), None
     metrics: dict[str, Any] = {"model": recipe.name, "data": dataset.counts}
-    model = None
+    learner = Blending(recipe, dataset, watch) if issubclass(recipe.model, Ensemble) else Learner(recipe, watch)
     if split and split.method == "users":
         examining.require_fold_in(recipe.model)
     validation = split and examining.exam_on(split.val, split.train, dataset.feedback, recipe.device, final=False)
     if split and validation:
-        model, epochs = fit_model(recipe, _trainable(split.train, dataset), epochs, validation, watch("train"))
-        metrics |= {"split": split.method, "val": validation.measure(Ranker(model))}
+        model, figures = learner.validate(_trainable(split.train, dataset), split.val, validation, "train")
+        metrics |= {"split": split.method, "val": figures | intervals(validation.resamples())}
         if split.test:
-            metrics |= examining.test(model, split.test)
+            metrics |= learner.test(model, split.test)
 
     if model is None or recipe.run.refit:
         stage, model = "refit" if model else "train", None  # frees the first model
-        model, epochs = fit_model(recipe, _trainable(dataset.everything(), dataset), epochs, None, watch(stage))
+        model = learner.fit(_trainable(dataset.everything(), dataset), stage)
     if not validation and recipe.run.epochs is None and model.max_epochs > 1:
         reason = "data.split=none" if dataset.split_method == "none" else "too few rows to validate on"
-        log.warning(f"Trained for the default {epochs} epochs on all rows: {reason}.")
+        log.warning(f"Trained for the default {learner.epochs} epochs on all rows: {reason}.")
     if dataset.test:
-        known = model.data if recipe.run.refit or not validation else dataset.everything()
-        metrics |= examining.test(model, holdout.test_file(dataset, known))
-    metrics |= {
-        "settings": model.settings.model_dump(),
-        "epochs": epochs,
+        held_out = holdout.test_file(
+            dataset, model.data if recipe.run.refit or not validation else dataset.everything()
+        )
+        metrics |= learner.test(model, held_out)
+    metrics |= learner.summary() | {
+        "settings": model.settings.model_dump(mode="json"),
         "seconds": round(perf_counter() - started, 3),
     }
-    reading = dataset.settings.without_sources()
-    return Recommender(Contents(model, dataset.users, dataset.items, metrics, reading), recipe.run.threads)
+    contents = Contents(model, dataset.users, dataset.items, metrics, dataset.settings.without_sources())
+    return Recommender(contents, recipe.run.threads)
 
 
 def _trainable(data: Interactions, dataset: Dataset) -> Interactions:

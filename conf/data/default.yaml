@@ -22,7 +22,7 @@ item_columns:     # null goes by the header
   shared_ids: null  # true if a parent with an item's id is that item; false if each column has its own ids
 unlabeled: null   # pairs without values, for the `implicit` term
 
-downloads: {}     # where a preset fetches the sources that are not given
+downloads: {}     # where a preset fetches its files, unless `path` is given
 cache: ~/.cache/penchant
 
 duplicates: null  # sum, mean, last or max; null is sum for plays and clicks, last for ratings

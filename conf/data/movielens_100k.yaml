@@ -13,5 +13,3 @@ downloads:
     checksum: ${..path.checksum}
     member: ml-100k/u.item
 encoding: latin-1
-item_columns:
-  features: [6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23]  # a flag for each genre

@@ -6,3 +6,8 @@ bias_regularization: null  # null is 4, and less likewise
 solver: cg                 # cg or exact
 cg_steps: 3
 optimizer: fused           # or a torch optimiser, such as adam
+
+search:
+  factors: [8, 16, 32, 64, 128]
+  regularization: {low: 2, high: 60}
+  bias_regularization: {low: 0.5, high: 30}

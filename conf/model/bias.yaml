@@ -3,3 +3,7 @@ defaults:
   - _self_
 
 factors: 0
+
+search:
+  factors: null
+  regularization: null

@@ -6,4 +6,11 @@ regularization: null           # λ; null is 0.005·candidates^0.7
 positive_regularization: null  # null follows `regularization`
 negative_regularization: null
 learning_rate: null            # null is 0.05 / candidates^0.25, or 0.005 for a torch optimiser
+averaging: null                # keep a running average of the weights; null does with several candidates
 optimizer: fused               # or a torch optimiser, such as adam
+
+search:
+  factors: [32, 64, 128]
+  candidates: [1, 2, 4, 8, 16, 32, 64]
+  learning_rate: {low: 0.005, high: 0.1}
+  regularization: {low: 0.002, high: 0.1}

@@ -4,3 +4,8 @@ regularization: null    # λ for W and X
 bias_regularization: 0
 item_biases: false
 optimizer: fused        # or a torch optimiser, such as adam
+
+search:
+  factors: [16, 32, 64, 128]
+  learning_rate: {low: 0.002, high: 0.04}
+  regularization: {low: 0.01, high: 0.3}

@@ -5,3 +5,9 @@ regularization: null    # λ for W and X
 bias_regularization: null
 item_biases: false
 optimizer: fused        # or a torch optimiser, such as adam
+
+search:
+  factors: [16, 32, 64, 128]
+  learning_rate: {low: 0.005, high: 0.15}
+  regularization: {low: 0.003, high: 0.3}
+  item_biases: [true, false]

@@ -1,3 +1,7 @@
+defaults:
+  - terms/default@_here_
+  - _self_
+
 _target_: penchant.models.SVDFeature
 terms: []                  # any of neighbors, implicit, local_implicit, date, time_of_day, time_factors, session, taxonomy
 factors: 64
@@ -8,12 +12,8 @@ bias_regularization: null
 term_regularization: null  # λ for the terms' y and w
 optimizer: fused           # or a torch optimiser, such as adam
 
-neighbors: 30              # similar items kept for each item
-similarity: pearson        # pearson or cosine
-shrinkage: 100             # similarity is scaled by n / (n + shrinkage), for n shared users
-neighbor_half_life: null   # days; null has no decay
-local_window: 60           # seconds, for local_implicit
-date_bins: 30              # equal parts of the training period
-date_knots: 4              # a user's factors move between this many knots; 0 has one for each date bin
-day_bins: 6                # equal parts of the day
-session_gap: 300           # seconds of silence that end a run
+search:
+  factors: [16, 32, 64, 128]
+  learning_rate: {low: 0.03, high: 0.6}
+  regularization: {low: 0.0005, high: 0.02}
+  bias_regularization: {low: 0.0002, high: 0.02}

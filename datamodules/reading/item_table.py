@@ -85,7 +85,12 @@ def read_item_table(source: Any, settings: DataSettings) -> ItemReading:
     text = text.iloc[first].reset_index(drop=True)
 
     def listed(position: int) -> pd.Series:
-        parts = text[str(position)].str.split("|").explode().str.strip()
+        parts = (
+            text[str(position)]
+            .str.split(" " if table.name(position).endswith(":token_seq") else "|")
+            .explode()
+            .str.strip()
+        )
         return parts[~parts.isin(NO_VALUE)]
 
     def parsed(position: int) -> np.ndarray:
@@ -114,8 +119,8 @@ def _as_text(column: pa.ChunkedArray) -> pd.Series:
 
 
 def _is_numeric(table: Table, position: int) -> bool:
-    sample = table.sample(position)
-    return 2 * sum(map(looks_numeric, sample)) > len(sample) and stem(table.name(position)) not in PARENTS
+    sample, name = table.sample(position), table.name(position)
+    return 2 * sum(map(looks_numeric, sample)) > len(sample) and stem(name) not in PARENTS and ":token" not in name
 
 
 def _roles(table: Table, given: ItemColumns) -> tuple[int, int | None, list[int], list[int]]:
@@ -135,7 +140,8 @@ def _roles(table: Table, given: ItemColumns) -> tuple[int, int | None, list[int]
     titled = [
         n
         for n in rest
-        if plain(names[n]) in ("title", "name", f"{stem(names[keys[0]])}name", f"{stem(names[keys[0]])}title")
+        if plain(names[n])
+        in ("title", "name", "movietitle", f"{stem(names[keys[0]])}name", f"{stem(names[keys[0]])}title")
     ]
     titles = stated("title") or titled or [n for n in rest[:1] if table.names is None and not _is_numeric(table, n)]
     rest = [n for n in rest if n not in titles[:1]]
@@ -148,9 +154,13 @@ def _roles(table: Table, given: ItemColumns) -> tuple[int, int | None, list[int]
         and not plain(names[n]).endswith(("id", "isbn", "index"))
         and plain(names[n])
     ]
+    flags = [n for n in rest if table.names is None and set(table.sample(n)) <= {"0", "1"}]
+    tokens = [
+        n for n in rest if ":token" in names[n] and not plain(names[n]).endswith("id")
+    ]  # as RecBole marks categories
     features, parents = stated("features"), stated("parents")
     if features is None:
-        features = sorted({*numeric, *lists, *(n for n in rest if stem(names[n]) in CATEGORIES)})
+        features = sorted({*numeric, *lists, *flags, *tokens, *(n for n in rest if stem(names[n]) in CATEGORIES)})
     if parents is None:
         parents = lists + [n for n in rest if stem(names[n]) in PARENTS]
     return keys[0], titles[0] if titles else None, features, parents

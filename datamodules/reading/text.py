@@ -77,7 +77,7 @@ class TextTable(Table):
 
     def _first_rows(self) -> tuple[str, list[tuple[int, list[str]]]]:
         """Of the separators that split most of the first rows, the first to show a header, or else the first."""
-        fitting = []
+        fitting: list[tuple[str, list[tuple[int, list[str]]]]] = []
         for separator in SEPARATORS:
             head = list(islice(self._records(separator), HEAD_ROWS))
             if not head:

@@ -15,11 +15,12 @@ class Implicit(SetTerm, name="implicit"):
 
     @cached_property
     def sets(self) -> Sparse:
-        seen, unlabeled, items = self.data.seen, self.data.unlabeled, self.data.item_count
-        if unlabeled is None:
+        seen, more = self.data.seen, self.data.unlabeled
+        if more is None:
             return seen
-        pairs = torch.cat([matrix.rows.long() * items + matrix.indices for matrix in (seen, unlabeled)]).unique()
-        return Sparse.from_counts(torch.bincount(pairs // items, minlength=self.data.user_count), (pairs % items).int())
+        return Sparse.from_pairs(
+            torch.cat([seen.rows, more.rows]), torch.cat([seen.indices, more.indices]), len(seen.counts)
+        )
 
     def choose(self, query: Query) -> tuple[Tensor, Tensor]:
         return query.users, torch.full_like(query.users, -1)

@@ -88,3 +88,13 @@ def test_kddcup_files(write, tmp_path):
 def test_a_bad_kddcup_file_is_named(write, text, message):
     with pytest.raises(InputError, match=message):
         dataset(write(text), "mf", format="kddcup")
+
+
+def test_recboles_tokens_and_unnamed_flags_are_features(write):
+    rows = write("user,item,rating\nann,1,5\nann,2,3\n")
+    header = "item_id:token\tmovie_title:token_seq\tyear:token\tclass:token_seq\n"
+    facts = dataset(rows, "content", items=write(header + "1\tA b\t1995\tWar Drama\n2\tC\tV\tWar\n", "a.item")).facts
+    assert facts.titles.to_pylist() == ["A b", "C"]
+    assert sorted(name.partition("=")[2] for name in facts.feature_names) == ["1995", "Drama", "V", "War"]
+    facts = dataset(rows, "content", items=write("1|A|1995|0|1\n2|C|1996|1|1\n", "u.item")).facts
+    assert facts.features.tolist() == [[0, 1], [1, 1]]

@@ -21,15 +21,23 @@ TRAIN, LATER = EVENTS[EVENTS.index % 10 > 0], EVENTS[::10]
 ANNS = TRAIN[TRAIN.user == "ann"]
 UNSEEN = sorted(set(TRAIN["item"]) - set(ANNS["item"]))
 NOW = float(ANNS.time.max() + 30)
+MEMBERS = {
+    "rankings": [{"model": "ials", "factors": 8}, "itemknn"],
+    "ratings": [{"model": "bayes", "factors": 8, "samples": 4}, {"model": "mf", "factors": 8}],
+}
+NAMES = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"ensemble"})
+NAMES += [f"ensemble of {kind}" for kind in MEMBERS]
 
 
 def train(name):
-    settings = {"factors": 8} if defaults(f"model/{name}").get("factors") else {}
+    settings = {"factors": 8} if defaults(f"model/{name.split()[0]}").get("factors") else {}
     labels = {"min_value": 3.5, "given_features": False} if name == "logistic" else {}
+    name, kind = name.partition(" of ")[::2]
+    settings |= {"members": MEMBERS[kind], "candidates": 20, "blender": "meta", "blend_folds": 0} if kind else {}
     return penchant.fit(name, TRAIN, items=ITEMS, epochs=16, **settings, **labels)
 
 
-@pytest.fixture(scope="module", params=sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
+@pytest.fixture(scope="module", params=NAMES)
 def model(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("penchant.devices.has_gpu", lambda: False)
@@ -102,6 +110,8 @@ def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
 
 
 def test_contributions_add_up(model):
+    if refuses(model, ["ensemble"], lambda: model.explain("ann", UNSEEN[0])):
+        return
     parts, score = model.explain("ann", UNSEEN[0], time=NOW), model.predict([("ann", UNSEEN[0], NOW)]).score.item()
     total, scale = parts.contribution.sum(), getattr(model.model, "scale", None)
     if scale is not None:
@@ -118,6 +128,9 @@ def test_similar_is_by_cosine(model, side):
     ids, asked = (model.items, UNSEEN[0]) if side == "item" else (model.users, "ann")
     if refuses(model, ["popular", "bias"], lambda: model.similar(**{side: asked})):
         return
+    if model.metrics["model"] == "itemknn":  # it keeps lists of items, which its own tests check
+        assert side == "item" or refuses(model, ["itemknn"], lambda: model.similar(user=asked))
+        return
     found, tastes = model.similar(**{side: asked}, k=5), model.model.tastes(side).detach()
     cosines = torch.cosine_similarity(tastes, tastes[ids.find([asked])])
     assert asked not in found[side].tolist()
@@ -133,7 +146,7 @@ def test_evaluate_drops_rows_that_were_trained_on(model):
 
 def test_an_update_takes_new_rows_users_and_items(model):
     rows = pd.concat([LATER, ANNS.assign(user="twin"), ANNS[:1].assign(item="new song")])
-    if refuses(model, ["popular"], lambda: model.update(rows)):
+    if refuses(model, ["popular", "ensemble"], lambda: model.update(rows)):
         return
     before, newer = model.predict(TRAIN).score, model.update(rows)
     assert len(newer.model.data) == len(TRAIN) + len(rows)
@@ -150,12 +163,13 @@ def test_forgetting_removes_a_user_and_leaves_the_others_as_they_were(model, tmp
     assert len(smaller.model.data) == len(others)
     assert "model" not in set(smaller.recommend("ann").source)
     if model.metrics["model"] != "popular":
-        assert sum(map(torch.numel, smaller.model.parameters())) < sum(map(torch.numel, model.model.parameters()))
+        sizes = [sum(map(torch.numel, each.model.parameters())) for each in (smaller, model)]
+        assert sizes[0] < sizes[1] or sizes == [0, 0]
         np.testing.assert_allclose(smaller.predict(others).score, model.predict(others).score, atol=1e-5)
 
 
 def test_exported_vectors_rank_alike_in_faiss(model, tmp_path):
-    if refuses(model, ["neighbors", "svdfeature"], lambda: model.export(tmp_path)):
+    if refuses(model, ["neighbors", "svdfeature", "itemknn", "ensemble"], lambda: model.export(tmp_path)):
         return
     model.export(tmp_path)
     users, items = (pd.read_parquet(tmp_path / f"{side}s.parquet").set_index(side).vector for side in ("user", "item"))

@@ -1,0 +1,17 @@
+_target_: penchant.models.Ensemble
+members: null      # such as [ials, {model: bpr, factors: 128, epochs: 50}]; null takes the usual ones
+feedback: null     # implicit, ratings or labels; null follows the members, or else what the values look like
+usual_members:
+  implicit: [ials, softmax, itemknn]
+  ratings: [bayes, svdfeature, als]
+  labels: [bayes, {model: logistic, item_biases: true, given_features: false}]
+blender: null      # linear, trees or meta; null takes the best on validation
+candidates: 100    # that each member puts forward for a user, in a ranking
+blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random
+trees: 500         # at most
+depth: 6
+learning_rate: null  # of the trees; null is 0.1 for rankings, and otherwise 0.05
+
+search:
+  depth: [3, 4, 6, 8]
+  learning_rate: {low: 0.02, high: 0.2}

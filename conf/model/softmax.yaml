@@ -1,0 +1,16 @@
+_target_: penchant.models.Softmax
+factors: 64
+temperature: null      # τ
+negative_weight: 1.1   # ρ
+negatives: 2048        # items drawn for each batch
+dropout: 0.1           # on the user's factors
+optimizer: adam
+learning_rate: 0.02
+batch_size: null       # interactions; null is a 32nd of them
+averaging: true        # keep a running average of the weights
+
+search:
+  factors: [32, 64, 128]
+  temperature: {low: 0.05, high: 0.4}
+  negative_weight: {low: 0.8, high: 1.5}
+  dropout: {low: 0, high: 0.5}

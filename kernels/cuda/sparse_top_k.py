@@ -1,0 +1,20 @@
+"""Top-k of a product of sparse matrices, through a dense block of users at a time."""
+
+import torch
+from torch import Tensor
+
+from penchant.kernels import Sparse
+from penchant.kernels.dense import dense_top_k
+
+BLOCK_FLOATS = 2**25
+
+
+def sparse_top_k(
+    likes: Sparse, votes: Sparse, weights: Tensor, k: int, seen: Sparse, users: Tensor, allowed: Tensor | None = None
+) -> tuple[Tensor, Tensor]:
+    items = len(votes.indptr) - 1
+    lists = [
+        dense_top_k(likes.take(block)[0].times_sparse(votes, weights, items), k, seen.take(block)[0], allowed)
+        for block in users.split(max(BLOCK_FLOATS // items, 1))
+    ]
+    return torch.cat([best for best, _ in lists]), torch.cat([scores for _, scores in lists])

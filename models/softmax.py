@@ -1,0 +1,74 @@
+"""Matrix factorisation with a sampled softmax over cosines (Wu et al. 2024, "BSL")."""
+
+from collections.abc import Iterator
+from math import ceil
+from typing import Annotated, Any, Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor
+from torch.nn.functional import dropout, normalize
+
+from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.models.base import Vectors
+from penchant.models.factors import FactorModel
+
+STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
+FOLD_IN_STEPS = 30
+
+
+class Softmax(FactorModel, name="softmax"):
+    """With cosines s, temperature τ, and negatives j that a batch shares, each like (u, i) costs
+
+        −s_ui / τ + ρ · log Σ_j exp(s_uj / τ)
+
+    A batch holds whole users, so the sum over j is taken once for all of a user's likes.
+    """
+
+    class Settings(FactorModel.Settings):
+        temperature: PositiveFloat | None
+        negative_weight: PositiveFloat
+        negatives: PositiveInt
+        dropout: Annotated[float, Field(ge=0, lt=1)]
+        batch_size: PositiveInt | None  # type: ignore[assignment]
+
+    usual_epochs, patience, initial_norm = 60, 12, 0.8
+
+    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
+        yield "temperature", 0.1
+
+    def datamodule(self) -> PairsDataModule:
+        return PairsDataModule(self.data, self.batch_size)
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return torch.cosine_similarity(self.user_factors[users], self.item_factors[items], dim=-1)
+
+    def vectors(self, time: float | None = None) -> Vectors:
+        return Vectors(normalize(self.user_factors), normalize(self.item_factors))
+
+    def user_vectors(self, time: float | None = None) -> tuple[Tensor, None]:
+        return normalize(self.user_factors), None
+
+    def loss(self, batch: Pairs) -> Tensor:
+        settings, (likes, _), items = self.settings, self.data.likes.take(batch.users), normalize(self.item_factors)
+        users = (
+            normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout)) / settings.temperature
+        )
+        negatives = items.index_select(0, torch.randperm(len(items), device=items.device)[: settings.negatives])
+        spread = (users @ negatives.T).logsumexp(1)
+        return settings.negative_weight * likes.counts.float() @ spread - (users * likes.times(items)).sum()
+
+    def fold_in(self, newcomers: Self) -> None:
+        """The same loss, descended along the unit sphere against evenly spaced negatives."""
+        settings, likes = self.settings, newcomers.data.likes
+        items = normalize(self.item_factors)
+        negatives = items[:: ceil(len(items) / (2 * settings.negatives))]
+        for users in likes.counts.nonzero().squeeze(1).split(1024):
+            liked = likes.take(users)[0].times(items) / likes.counts[users, None]
+            directions = normalize(liked)
+            for _ in range(FOLD_IN_STEPS):
+                expected = (directions @ negatives.T / settings.temperature).softmax(1) @ negatives
+                pull = liked - settings.negative_weight * expected
+                directions = normalize(directions + 4 * settings.temperature * pull)
+            newcomers.user_factors[users] = directions * self.user_factors[:1024].norm(dim=1).mean()

@@ -1,0 +1,164 @@
+"""Training an ensemble. Its blender learns only from rows that the members who scored them had not seen."""
+
+import copy
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from penchant import examining, kernels
+from penchant.datamodules import holdout
+from penchant.datamodules.dataset import Dataset
+from penchant.datamodules.holdout import HeldOut
+from penchant.datamodules.interactions import Interactions
+from penchant.errors import InputError
+from penchant.evaluation.exam import Exam, sample
+from penchant.fitting import Watcher
+from penchant.learner import Learner
+from penchant.models import Ensemble, Model
+from penchant.models.blender import Blender, CrossFitted, Lessons
+from penchant.models.ensemble import USERS_AT_ONCE
+from penchant.models.lifecycle import folded_in
+from penchant.models.ranker import Ranker
+from penchant.recipe import Recipe
+
+BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
+MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
+FEW_RATINGS, USUAL_FOLDS = 30_000, 5
+
+log = logging.getLogger(__name__)
+
+
+class Blending(Learner):
+    def __init__(self, recipe: Recipe, dataset: Dataset, watch: Watcher) -> None:
+        super().__init__(recipe, watch)
+        given: Any = recipe.settings
+        self.dataset, self.feedback = dataset, dataset.feedback
+        configs = given.members or given.usual_members[self.feedback]
+        self.settings = given.model_copy(update={"feedback": self.feedback, "members": configs})
+        self.members = {
+            f"{position + 1} {member.name}": Learner(member, watch)
+            for position, member in enumerate(map(recipe.member, configs))
+        }
+        for member in self.members.values():
+            if (learns := member.recipe.model.feedback) not in (self.feedback, self.feedback == "labels" and "ratings"):
+                raise InputError(
+                    f"model.members: {member.recipe.name} learns from {learns}, and the ensemble from {self.feedback}. "
+                    "Choose members of one kind."
+                )
+        self.blenders: dict[str, Blender] = {}
+        self.figures: dict[str, dict[str, Any]] = {}
+
+    def validate(self, data: Interactions, val: HeldOut, exam: Exam, stage: str) -> tuple[Model, dict[str, float]]:
+        """The validation rows teach the blender, so its figures there come from blenders of the other users."""
+        members = {name: each.validate(data, val, exam, f"{stage} {name}") for name, each in self.members.items()}
+        self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
+        self.best_member = self._best(list(members), exam)
+        ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
+        parts = [*self._lessons(ensemble, val), *self._more_lessons(data, val, stage)]
+        lessons = Lessons(*map(torch.cat, zip(*parts, strict=True)))
+        log.info(f"Blending on {len(lessons.users):,} held-out pairs.")
+
+        folds = 2 if len(lessons.users) > 200_000 else 4
+        crossed = [self._blenders(ensemble, lessons.where(lessons.users % folds != fold)) for fold in range(folds)]
+        for blend, title in BLENDS.items():
+            ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
+            self.figures[title] = {"val": exam.measure(Ranker(ensemble))}
+        chosen = (
+            self.settings.blender
+            or {title: blend for blend, title in BLENDS.items()}[self._best(list(BLENDS.values()), exam)]
+        )
+        ensemble.blender = CrossFitted([blenders[chosen] for blenders in crossed])
+        figures = exam.measure(Ranker(ensemble))
+
+        self.blenders, self.settings = (
+            self._blenders(ensemble, lessons),
+            self.settings.model_copy(update={"blender": chosen}),
+        )
+        ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
+        ensemble.blender = self.blenders[chosen]
+        return ensemble, figures
+
+    def _best(self, names: list[str], exam: Exam) -> str:
+        return (max if exam.higher_is_better else min)(names, key=lambda name: self.figures[name]["val"][exam.monitor])
+
+    def _ensemble_on(self, data: Interactions, stage: str) -> Ensemble:
+        return Ensemble.of([each.fit(data, f"{stage} {name}") for name, each in self.members.items()], self.settings)
+
+    def _more_lessons(self, data: Interactions, val: HeldOut, stage: str) -> Iterator[Lessons]:
+        """Trees need more than a small validation part. Random folds resemble it only if it was random too."""
+        folds = self.settings.blend_folds
+        if folds is None:
+            is_random = self.dataset.split_method in ("random", "none") and self.dataset.val_rows is None
+            folds = USUAL_FOLDS * (self.feedback != "implicit" and is_random and len(val.rows) < FEW_RATINGS)
+        for fold, (rest, held_out) in enumerate(holdout.folds_of(data, folds * (folds > 1), self.recipe.run.seed)):
+            yield from self._lessons(self._ensemble_on(rest, f"{stage} fold {fold}"), held_out)
+
+    @torch.no_grad()
+    def _lessons(self, ensemble: Ensemble, held_out: HeldOut) -> Iterator[Lessons]:
+        ensemble = folded_in(ensemble, held_out.known) if held_out.by_fold_in else ensemble
+        rows, warm = kernels.moved(held_out.rows, ensemble.device), ensemble.data.seen.counts > 0
+        if self.feedback != "implicit":
+            kept = sample(warm[rows.seen.rows].nonzero().squeeze(1), MAX_RATINGS)
+            users, times = rows.seen.rows[kept], None if rows.times is None else rows.times[kept]
+            yield kernels.moved(
+                Lessons(ensemble.inputs(users, rows.seen.indices[kept], times), rows.values[kept], users), "cpu"
+            )
+            return
+        for users in sample((warm & (rows.likes.counts > 0)).nonzero().squeeze(1), MAX_USERS).split(USERS_AT_ONCE):
+            pool = ensemble.pool(users)
+            places, items = pool.items.rows, pool.items.indices
+            unseen = kernels.find(ensemble.data.seen, users[places], items) < 0
+            liked = kernels.find(rows.likes, users[places], items) >= 0
+            kept = unseen & (pool.items.sum_rows(liked.float()) > 0)[places]  # a pool with no like shows no order
+            inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
+            yield kernels.moved(Lessons(inputs, liked[kept].float(), users[places[kept]]), "cpu")
+
+    def _blenders(self, ensemble: Ensemble, lessons: Lessons) -> dict[str, Blender]:
+        columns, chance = ensemble.member_columns, self.feedback != "ratings"
+        if len(lessons.targets.unique()) < 2:
+            return dict.fromkeys(BLENDS, self._mean_of(ensemble))
+        line = Blender().fit_line(lessons, columns, chance)
+        blenders = {"linear": line} | {
+            blend: copy.deepcopy(line).fit_trees(lessons, count, chance, ensemble.settings, self.recipe.run.seed)
+            for blend, count in (("trees", columns), ("meta", lessons.inputs.shape[1]))
+        }
+        return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
+
+    def _mean_of(self, ensemble: Ensemble) -> Blender:
+        """With nothing to learn from, the members count alike."""
+        blender, each = Blender(), [0.0, 1.0, 0.0] if self.feedback == "implicit" else [1.0]
+        blender.weights = blender.mix.new_tensor([*each * len(self.members), 0]) / len(self.members)
+        return blender.to(ensemble.device)
+
+    def fit(self, data: Interactions, stage: str) -> Model:
+        if not self.blenders and (split := holdout.split(self.dataset, self.recipe.run.seed, always_validate=True)):
+            exam = examining.exam_on(split.val, split.train, self.feedback, self.recipe.device, final=False)
+            if exam is not None:
+                self.validate(split.train, split.val, exam, stage)
+                stage = "refit"
+        ensemble = self._ensemble_on(data, stage)
+        if not self.blenders:
+            log.warning("There are too few rows to fit a blender on, so the members are averaged.")
+        ensemble.blender = self.blenders[self.settings.blender] if self.blenders else self._mean_of(ensemble)
+        return ensemble
+
+    def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
+        results, chosen = super().test(model, held_out), model.blender
+        exam = examining.exam_on(held_out, model.data, self.feedback, model.device, final=True)
+        if exam is not None and self.blenders:
+            best = model.listed[list(self.members).index(self.best_member)]
+            self.figures[self.best_member]["test"] = exam.measure(Ranker(best))
+            for blend, model.blender in self.blenders.items():
+                self.figures[BLENDS[blend]]["test"] = (
+                    results["test"] if model.blender is chosen else exam.measure(Ranker(model))
+                )
+            model.blender = chosen
+        return results
+
+    def summary(self) -> dict[str, Any]:
+        epochs = {name: member.epochs for name, member in self.members.items()}
+        return {"epochs": max(filter(None, epochs.values()), default=0), "member_epochs": epochs} | (
+            {"blends": self.figures} if self.figures else {}
+        )

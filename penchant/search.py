@@ -1,0 +1,150 @@
+"""`sweep=optuna`: a search of one model's settings, on data that is read and split once."""
+
+import copy
+import logging
+import shlex
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import optuna
+from lightning import Callback, LightningModule, Trainer
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.trial import TrialState
+
+from penchant.account import describe_data
+from penchant.datamodules import holdout
+from penchant.errors import InputError
+from penchant.fitting import Outputs
+from penchant.recipe import Recipe
+from penchant.run_folder import RunFolder, identity
+from penchant.scoped import thread_limit
+from penchant.training import train
+
+STARTUP_TRIALS = 8  # drawn at random, and never pruned
+ENDED = TrialState.COMPLETE, TrialState.PRUNED
+NOT_FOR_THE_BEST = "sweep", "out", "overwrite", "resume", "refit", "hydra"
+
+log = logging.getLogger(__name__)
+
+
+class Pruning(Callback):
+    """Ends a trial that trails most others at the same epoch, once it has had time to get going."""
+
+    def __init__(self, trial: optuna.Trial, monitor: str) -> None:
+        self.trial, self.monitor = trial, monitor
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.trial.report(float(trainer.callback_metrics[f"val/{self.monitor}"]), trainer.current_epoch)
+        if trainer.current_epoch >= getattr(module, "patience", 0) and self.trial.should_prune():
+            raise optuna.TrialPruned(f"pruned at epoch {trainer.current_epoch + 1}")
+
+
+def suggested(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
+    """A list holds choices. A range is searched on a log scale, unless it includes 0."""
+    return {
+        name: trial.suggest_categorical(name, values)
+        if isinstance(values, list)
+        else trial.suggest_float(name, values["low"], values["high"], log=values["low"] > 0)
+        for name, values in space.items()
+    }
+
+
+def rounded(settings: dict[str, Any]) -> dict[str, Any]:
+    """So that the printed command is short, and is exactly what ran."""
+    return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}
+
+
+class Search:
+    def __init__(self, name: str, config: dict[str, Any], overrides: list[str]) -> None:
+        self.recipe, self.config = Recipe.from_config(name, config), config
+        assert self.recipe.run.sweep is not None
+        self.sweep, self.folder = self.recipe.run.sweep, Path(config["out"]).expanduser()
+        self.overrides = [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
+        fixed = {each.partition("=")[0].removeprefix("model.") for each in overrides}
+        self.space = {name: values for name, values in self.recipe.search.items() if values and name not in fixed}
+        if not self.space:
+            raise InputError(f"{name} has no setting left to search. List some under `search` in its config.")
+
+    def run(self) -> float:
+        with thread_limit(self.recipe.run.threads):
+            self.dataset = self.recipe.dataset()
+            split = holdout.split(self.dataset, self.recipe.run.seed)
+            describe_data(self.dataset, split)
+            if split is None:
+                raise InputError("A search needs rows to validate on. Give more rows, a data.split or data.val_path.")
+            self.split, self.dataset.test = replace(split, test=None), None  # no trial can be chosen by its test
+            self.monitor = {"implicit": "ndcg@10", "ratings": "rmse", "labels": "log_loss"}[self.dataset.feedback]
+            study = self._study()
+            if len(study.get_trials(False, ENDED)) < self.sweep.trials:
+                limit = optuna.study.MaxTrialsCallback(self.sweep.trials, (*ENDED, TrialState.RUNNING))
+                study.optimize(self._trial, timeout=self.sweep.minutes and 60 * self.sweep.minutes, callbacks=[limit])
+        return self._conclude(study)
+
+    def _study(self) -> optuna.Study:
+        """A journal file, which workers on a shared disk can append to together."""
+        run, journal = self.recipe.run, self.folder / "journal.log"
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        if journal.exists() and run.overwrite and not run.resume and not self.sweep.worker:
+            journal.unlink()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal), 5)))
+        except OSError as error:
+            raise InputError(f"{journal} cannot be written: {error.strerror}.") from None
+        maximize = self.dataset.feedback == "implicit"
+        study = optuna.create_study(
+            storage=storage,
+            study_name="search",
+            direction="maximize" if maximize else "minimize",
+            pruner=optuna.pruners.PercentilePruner(60, STARTUP_TRIALS, n_min_trials=3),
+            load_if_exists=True,
+        )
+        ours = [trial for trial in study.trials if trial.user_attrs.get("worker") == self.sweep.worker]
+        if ours and not run.resume:
+            raise InputError(f"{self.folder} holds a search. Choose another out, or set resume=true or overwrite=true.")
+        wanted = identity(self.dataset.fingerprint(), self.config)
+        if study.user_attrs.get("identity", wanted) != wanted:
+            raise InputError(f"The search in {self.folder} had other data or settings. Repeat them, or change out.")
+        study.set_user_attr("identity", wanted)
+        for trial in ours:
+            if trial.state == TrialState.RUNNING:  # it was killed
+                study.tell(trial.number, state=TrialState.FAIL)
+        seed = (run.seed + 1000 * self.sweep.worker + len(ours)) % 2**32
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
+        return study
+
+    def _trial(self, trial: optuna.Trial) -> float:
+        """The first has the defaults, so a search never ends worse than no search."""
+        trial.set_user_attr("worker", self.sweep.worker)
+        earlier = trial.study.get_trials(False, (*ENDED, TrialState.RUNNING))
+        is_first = all(other.number >= trial.number for other in earlier)
+        settings, config = {} if is_first else rounded(suggested(trial, self.space)), copy.deepcopy(self.config)
+        config["model"] |= settings
+        config |= {"out": str(self.folder / str(trial.number)), "refit": False, "resume": False, "overwrite": True}
+        recipe = Recipe.from_config(self.recipe.name, config)
+        folder = RunFolder(recipe, config)
+        folder.begin(self.dataset.fingerprint())
+
+        def watch(stage: str) -> Outputs:
+            pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" else []
+            return Outputs(logger=folder.logger(stage), callbacks=pruning)
+
+        title = f"Trial {trial.number}: {' '.join(f'{name}={value}' for name, value in settings.items()) or 'defaults'}"
+        try:
+            recommender = train(recipe, self.dataset, self.split, watch)
+        except (InputError, optuna.TrialPruned) as error:
+            log.info(f"{title}: {error}")
+            raise optuna.TrialPruned from None
+        folder.finish(recommender)
+        log.info(f"{title}: {self.monitor} {(value := recommender.metrics['val'][self.monitor]):.4f}")
+        return value
+
+    def _conclude(self, study: optuna.Study) -> float:
+        if not study.get_trials(False, (TrialState.COMPLETE,)):
+            raise InputError(f"No trial in {self.folder} has ended with a model. Their reasons are above.")
+        best = study.best_trial
+        chosen = [f"model.{name}={value}" for name, value in rounded(best.params).items()]
+        print(f"\nTrial {best.number} is the best, with {self.monitor} {best.value:.4f} on validation. To train it:")
+        print(shlex.join(["penchant", "train", *self.overrides, *chosen]))
+        return study.best_value

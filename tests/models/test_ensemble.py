@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+import torch
+from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+import penchant
+from penchant import blending
+from penchant.models import Ensemble
+from penchant.models.blender import Blender
+from tests.support import dataset, pairs, same_weights
+
+RANKERS = [{"model": "ials", "factors": 8}, "itemknn", "popular"]
+RATERS = [{"model": "als", "factors": 8}, "bias"]
+
+
+@pytest.mark.parametrize("kind", [HistGradientBoostingClassifier, HistGradientBoostingRegressor])
+def test_kept_trees_predict_as_scikit_learn_does(kind, backend):
+    inputs, blender = torch.randn(700, 4).round(decimals=1), Blender()
+    blender.weights = torch.tensor([1.0, -2, 0.5])
+    rows = torch.column_stack([blender.line(inputs), inputs]).numpy()
+    booster = kind(max_iter=12, max_depth=5).fit(rows, inputs[:, 2] * inputs[:, 3] + inputs[:, 0] > 0)
+    expected = getattr(booster, "decision_function", booster.predict)(rows)
+    np.testing.assert_allclose(blender.take_trees(booster, 12, carry=False)(inputs, None), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random")])
+def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, split, ratings, monkeypatch):
+    lessons, sizes = blending.Blending._lessons, []
+
+    def watched(self, ensemble, held_out):
+        assert not any(pairs(member.data) & pairs(held_out.rows) for member in ensemble.listed)
+        assert not pairs(ensemble.meta.data) & pairs(held_out.rows)
+        sizes.append(len(held_out.rows))
+        return lessons(self, ensemble, held_out)
+
+    monkeypatch.setattr(blending.Blending, "_lessons", watched)
+    metrics = penchant.fit("ensemble", ratings, members=members, split=split, candidates=30, trees=30).metrics
+    assert len(sizes) == (1 if members is RANKERS else 6)
+    tested = {name: next(iter(each["test"].values())) for name, each in metrics["blends"].items() if "test" in each}
+    best_member, *blends = tested.values()
+    assert list(tested)[1:] == ["linear", "trees", "trees with meta-features"]
+    assert max(blends) > 0.97 * best_member if members is RANKERS else blends[-1] < best_member
+
+
+def test_the_test_file_changes_nothing_in_it(ratings):
+    settings = {"members": RATERS, "epochs": 3, "blend_folds": 0, "trees": 10}
+    first, second = (penchant.fit("ensemble", ratings[::2], test_path=ratings[n::4], **settings) for n in (1, 3))
+    assert same_weights(first, second)
+
+
+def test_the_usual_members_suit_the_values(listens, ratings):
+    labels = ratings.assign(rating=ratings.rating > 3).rename(columns={"rating": "value"})
+    tables = listens, listens[["user", "item"]], ratings, ratings.rename(columns={"rating": "value"}), labels
+    assert [dataset(table, "ensemble").feedback for table in tables] == [*["implicit"] * 2, *["ratings"] * 2, "labels"]
+    assert dataset(ratings, "ensemble", min_value=4).feedback == "implicit"
+    model = penchant.fit("ensemble", labels[:3000], epochs=10, trees=5)
+    assert [member.name for member in model.model.listed] == ["bayes", "logistic"]
+    assert model.predict(labels[:3000]).score.groupby(labels.value[:3000]).mean().diff()[True] > 0.1
+
+
+def test_with_too_few_rows_the_members_are_averaged(five_films, caplog):
+    model = penchant.fit("ensemble", five_films[0], members=RATERS)
+    assert isinstance(model.model, Ensemble) and "averaged" in caplog.text
+    alone = [penchant.fit(name, five_films[0], **more) for name, more in (("als", {"factors": 8}), ("bias", {}))]
+    expected = np.mean([each.predict(five_films[0]).score for each in alone], 0)
+    np.testing.assert_allclose(model.predict(five_films[0]).score, expected, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("members", "message"),
+    [(["ials", "mf"], "one kind"), (["ensemble"], "another model"), ([{"model": "ials", "factor": 3}], "factors")],
+)
+def test_bad_members_are_named(members, message, ratings):
+    with pytest.raises(penchant.InputError, match=message):
+        penchant.fit("ensemble", ratings, members=members)

@@ -1,0 +1,73 @@
+import json
+import shlex
+import sys
+
+import pytest
+
+from penchant import cli, hydra_app, search
+from penchant.recipe import CONF, Recipe
+
+
+@pytest.fixture
+def train(tmp_path, monkeypatch, listens):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    monkeypatch.setattr("penchant.board.show", lambda *_: None)
+    listens.to_csv("my plays.csv", index=False)
+    return lambda *arguments: hydra_app.main([*arguments, "data.path=my plays.csv", "model.factors=8"])
+
+
+def scores(folder):
+    return [json.loads(path.read_text())["val"]["ndcg@10"] for path in folder.rglob("metrics.json")]
+
+
+def test_a_search_reads_once_survives_resumes_and_prints_its_best(train, tmp_path, monkeypatch, capsys):
+    reads, trials, dataset, run = [], [], Recipe.dataset, search.train
+
+    def interrupted(recipe, *rest):
+        trials.append(recipe.settings)
+        if len(trials) == 4:
+            raise KeyboardInterrupt
+        return run(recipe, *rest)
+
+    monkeypatch.setattr(Recipe, "dataset", lambda recipe: reads.append(1) or dataset(recipe))
+    monkeypatch.setattr(search, "train", interrupted)
+    command = "-m", "sweep=optuna", "model=bpr", "sweep.trials=7", "epochs=6", "model.search.learning_rate.high=9000"
+    with pytest.raises(SystemExit):
+        train(*command, "out=tuned")
+    with pytest.raises(SystemExit, match="resume=true"):
+        train(*command, "out=tuned")
+    train(*command, "out=tuned", "resume=true")
+    printed = capsys.readouterr()
+    assert (len(reads), len(trials)) == (3, 8)
+    assert trials[0].learning_rate is None and {each.factors for each in trials} == {8}
+    assert "diverged" in printed.err
+    [best] = [shlex.split(line)[2:] for line in printed.out.splitlines() if line.startswith("penchant train")]
+    hydra_app.main([*best, "out=best"])
+    assert scores(tmp_path / "best") == [max(scores(tmp_path / "tuned"))]
+
+
+def test_bad_trials_are_pruned(train, monkeypatch, capsys):
+    monkeypatch.setattr(search, "STARTUP_TRIALS", 3)
+    train("-m", "sweep=optuna", "model=ials", "sweep.trials=10", "epochs=8", "out=tuned")
+    assert "pruned at epoch" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
+def test_the_ends_of_each_search_space_are_valid(name):
+    for setting, values in Recipe.from_keywords(name, {}).search.items():
+        for value in values.values() if isinstance(values, dict) else values or []:
+            assert getattr(Recipe.from_keywords(name, {setting: value}).settings, setting) == value
+
+
+def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys):
+    train("-m", "model=ials", "data.fold=0,1", "epochs=4", "out=runs/folds")
+    train("model=bpr", "epochs=1", "out=runs/weak")
+    capsys.readouterr()
+    monkeypatch.setattr(sys, "argv", ["penchant", "compare", "runs/weak", "runs/folds"])
+    with pytest.raises(SystemExit, match="0"):
+        cli.main()
+    first, second = (line.split() for line in capsys.readouterr().out.splitlines() if "runs/" in line)
+    assert first[:4] == ["1", "ials", f"{sum(scores(tmp_path / 'runs/folds')) / 2:.4f}", "±"]
+    assert second[:3] == ["2", "bpr", f"{scores(tmp_path / 'runs/weak')[0]:.4f}"] and second[4] == "to"
+    assert (tmp_path / "compare.png").read_bytes().startswith(b"\x89PNG")

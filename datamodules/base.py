@@ -53,6 +53,11 @@ class DataModule(LightningDataModule, Generic[Batch]):
         self.seed = 0
         self.exam: Exam | None = None
 
+    def cut_into(self, batches: int) -> None:
+        """Make an epoch of a kernel at least that many batches."""
+        if self.batch_size is None:
+            self.slices = max(self.slices, min(batches, int(self.examples_per_user.count_nonzero())))
+
     def slice(self, users: Tensor, seed: int) -> Batch:
         """The examples of the given users, each user's side by side. `batch[positions]` picks some."""
         raise NotImplementedError

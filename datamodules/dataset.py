@@ -155,9 +155,17 @@ class Dataset:
         return Interactions.from_rows(rows[known], self.shape, "max", None).seen
 
     def fingerprint(self) -> str:
-        """Changes when the rows that a model trains on do."""
+        """Changes when anything that a model trains on does."""
         columns = [column for rows in (self.rows, self.val_rows) if rows for column in rows.columns.values()]
-        return "-".join(f"{zlib.crc32(np.ascontiguousarray(column).data):08x}" for column in columns)
+        tensors = [
+            self.facts.features,
+            *(self.unlabeled or ()),
+            *(self.facts.taxonomy.nodes if self.facts.taxonomy else ()),
+        ]
+        columns += [tensor.numpy() for tensor in tensors if tensor is not None]
+        buffers = [np.ascontiguousarray(column).data for column in columns]
+        buffers += [buffer for ids in (self.users, self.items) for buffer in ids.values.buffers()[1:]]
+        return "-".join(f"{zlib.crc32(buffer):08x}" for buffer in buffers)
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +11,17 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.rows import Rows
-from penchant.kernels import Sparse
+from penchant.kernels import Sparse, ranks
+
+
+class Share(NamedTuple):
+    """How one rank's rows lie among all ranks'."""
+
+    users: list[int]  # rank r owns the users from `users[r]` up to `users[r + 1]`
+    items: list[int]  # likewise, for a model that solves for items
+    by_item: tuple[Sparse, Tensor] | None  # all users' entries of this rank's items
+    popularity: Tensor  # over all ranks
+    item_counts: Tensor
 
 
 @dataclass(frozen=True)
@@ -23,6 +34,7 @@ class Interactions:
     triples: Tensor | None = field(default=None, repr=False)  # given (user, preferred, other) as (3, n), by user
     facts: ItemFacts = field(default_factory=ItemFacts)
     unlabeled: Sparse | None = None  # more of each user's items, with no value
+    share: Share | None = None  # in a distributed fit, where other ranks' users have no rows here
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> "Interactions":
@@ -72,12 +84,31 @@ class Interactions:
     @cached_property
     def popularity(self) -> Tensor:
         """How many users like each item."""
-        return torch.bincount(self.likes.indices, minlength=self.item_count).float()
+        return self.share.popularity if self.share else self.likes.indices.bincount(minlength=self.item_count).float()
 
     @cached_property
     def item_counts(self) -> Tensor:
-        return torch.bincount(self.seen.indices, minlength=self.item_count)
+        return self.share.item_counts if self.share else self.seen.indices.bincount(minlength=self.item_count)
 
     def by_item(self, values: Tensor | None = None) -> tuple[Sparse, Tensor]:
         """The transpose: each item's users, and their values or the given ones."""
+        if self.share and self.share.by_item and values is None:
+            return self.share.by_item
         return kernels.transposed(self.seen, self.item_count, self.values if values is None else values)
+
+    def total(self, value: float) -> float:
+        """Over all ranks."""
+        return ranks.total(value) if self.share else value
+
+    def once(self, value: Tensor) -> Tensor:
+        """For a `total` of something that every rank has whole."""
+        return value / ranks.count() if self.share else value
+
+    def agreed(self, tensor: Tensor) -> Tensor:
+        """The same on all ranks, even if their arithmetic differs in its last bits."""
+        return ranks.from_first(tensor) if self.share else tensor
+
+    def exchange(self, side: str, *tables: Tensor) -> None:
+        """Fill in the "users" or "items" that other ranks have solved for."""
+        if self.share:
+            ranks.exchange(getattr(self.share, side), *tables)

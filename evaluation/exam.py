@@ -26,6 +26,9 @@ class Exam(Protocol):
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
 
+    def portable(self) -> "Exam":
+        """A copy with only the rows that it reads, to send to another rank."""
+
     def resamples(self) -> dict[str, ndarray]:
         """Each metric of the last `measure`, on each bootstrap sample."""
 

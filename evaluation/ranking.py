@@ -1,5 +1,7 @@
 """Full-catalogue ranking of held-out likes."""
 
+from copy import copy
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -67,6 +69,12 @@ class RankingExam:
             results |= self._reach(exposure, likes.indices) | self._whole_list_metrics(scorer)
             results |= intervals(self.resamples()) | {"users": len(self.users)}
         return results
+
+    def portable(self) -> "RankingExam":
+        exam, asked = copy(self), torch.isin(torch.arange(len(self.likes.counts), device=self.users.device), self.users)
+        exam.likes, exam.seen = (rows.where(asked[rows.rows]) for rows in (self.likes, self.seen))
+        exam.values = self.values[asked[self.likes.rows]]
+        return exam
 
     def resamples(self) -> dict[str, np.ndarray]:
         return {name: resampled_means(metric.totals, metric.users) for name, metric in self.metrics.items()}

@@ -18,7 +18,7 @@ class RankingMetric(Metric):
     users: Tensor
 
     def __init__(self, k: int) -> None:
-        super().__init__()
+        super().__init__(sync_on_compute=False)  # ranks pool their lists before they are measured
         self.k = k
         self.add_state("totals", torch.zeros(GROUPS, dtype=torch.float64, device="cpu"), dist_reduce_fx="sum")
         self.add_state("users", torch.zeros(GROUPS, dtype=torch.int64, device="cpu"), dist_reduce_fx="sum")

@@ -1,5 +1,7 @@
 """The error of predicted ratings and labels."""
 
+from copy import copy
+
 import torch
 from numpy import ndarray
 from torch import Tensor
@@ -41,6 +43,9 @@ class RatingExam:
             results["auc"] = float(binary_auroc(predicted, actual.long()))
         self.errors = errors
         return results | intervals(self.resamples()) | {"rows": len(actual)} if self.final else results
+
+    def portable(self) -> "RatingExam":
+        return copy(self)
 
     def resamples(self) -> dict[str, ndarray]:
         groups = groups_of(self.pairs[0])

@@ -26,14 +26,15 @@ class StopAtBest(Callback):
         epochs, score = (trainer.current_epoch + 1, self.sign * float(trainer.callback_metrics[f"val/{self.monitor}"]))
         if score > self.best_score:
             self.best_score, self.best_epochs = score, epochs
+            self.best_weights.clear()  # first, or there would be three copies
             self.best_weights = {name: weights.detach().clone() for name, weights in module.named_parameters()}
         if score - MIN_GAIN * abs(score) > self.score_at_last_gain:
             self.score_at_last_gain, self.last_gain = score, epochs
         if epochs - self.last_gain >= max(self.patience, self.last_gain // 4):
             trainer.should_stop = True
 
-    def on_fit_end(self, trainer: Trainer, module: LightningModule) -> None:
-        module.load_state_dict(self.best_weights, strict=False)
+    def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        pl_module.load_state_dict(self.best_weights, strict=False)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.startswith(("best", "last", "score"))}

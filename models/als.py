@@ -1,7 +1,7 @@
 """Alternating least squares on the recorded ratings."""
 
 from collections.abc import Iterator
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -30,6 +30,7 @@ class ALS(RatingModel, name="als"):
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
+    distributes: ClassVar[Literal["solving"] | None] = "solving"
     usual_epochs, max_epochs, patience = 12, 100, 3
 
     @property
@@ -74,8 +75,10 @@ class ALS(RatingModel, name="als"):
         users, items = (self.user_factors, self.user_biases), (self.item_factors, self.item_biases)
         if self.by_item:
             self.solve(*items, *users, *self.by_item)
+            self.data.exchange("items", *items)
         user_part = self.solve(*users, *items, self.data.seen, self.data.values)
-        return user_part + self.learns_items * self.penalty(*items)
+        self.data.exchange("users", *users)
+        return user_part + self.learns_items * self.data.once(self.penalty(*items))
 
     def solve(
         self,

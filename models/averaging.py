@@ -26,7 +26,7 @@ class Averaging(Callback):
         for average, weights in zip(self.averages, pl_module.parameters(), strict=False):
             average.data, weights.data = weights.data, average.data
 
-    on_validation_start = on_validation_end = on_train_end = swap
+    on_validation_start = on_validation_end = on_fit_end = swap  # a resumed fit that had ended has no `on_train_end`
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.averages = [average.to(module.device) for average in self.averages]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
 from lightning import LightningModule
@@ -15,7 +15,7 @@ from penchant.datamodules.base import DataModule
 from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.triples import TriplesDataModule
-from penchant.errors import InputError, suggest
+from penchant.errors import Diverged, InputError, suggest
 from penchant.evaluation.exam import Exam
 from penchant.kernels import Sparse
 from penchant.models.ranker import Ranker
@@ -64,6 +64,9 @@ class Model(LightningModule):
     usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
     stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
+    # How several ranks train it: each solves its own rows exactly, or each descends and they merge their changes.
+    distributes: ClassVar[Literal["solving", "merging"] | None] = None
+    merges_per_epoch = 8
     loss_limit = math.inf  # a mean loss past this has diverged
 
     def __init_subclass__(cls, name: str | None = None) -> None:
@@ -103,6 +106,10 @@ class Model(LightningModule):
     def default_epochs(self) -> int:
         """How long to train with nothing to validate on."""
         return min(self.usual_epochs, self.max_epochs)
+
+    def planned_epochs(self, asked: int | None, validates: bool) -> int | None:
+        """None is until validation stops improving."""
+        return asked or (None if validates and self.stops_early else self.default_epochs)
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
@@ -176,6 +183,11 @@ class Model(LightningModule):
             )
         return weights
 
+    def owners(self, name: str) -> Tensor:
+        """The user whom each row of a parameter belongs to, or −1."""
+        rows = torch.arange(len(self.get_parameter(name)), device=self.device)
+        return rows if name in self.user_tables else rows.fill_(-1)
+
     def cannot(self, verb: str) -> InputError:
         return InputError(
             f"This model cannot {verb}. Use one that can, such as {'ials' if self.feedback == 'implicit' else 'mf'}."
@@ -236,9 +248,10 @@ class Model(LightningModule):
             self._loss_sum += loss.detach()
         optimizer.step()
         if self.trainer.is_last_batch:
-            loss_per_example = float(self._loss_sum) / self.trainer.datamodule.examples  # type: ignore[attr-defined]
+            examples = self.trainer.datamodule.examples  # type: ignore[attr-defined]
+            loss_per_example = self.data.total(float(self._loss_sum)) / self.data.total(examples)
             if not loss_per_example < self.loss_limit:
-                raise InputError(f"Training diverged, to a loss of {loss_per_example:.3g}. {self.remedy()}")
+                raise Diverged(f"Training diverged, to a loss of {loss_per_example:.3g}. {self.remedy()}")
             self._report({"train/loss": loss_per_example})
 
     def validation_step(self, exam: Exam) -> None:
@@ -254,8 +267,8 @@ class Model(LightningModule):
 
     def on_validation_start(self) -> None:
         """A pass over the weights can outlast a small epoch, so they are checked only before they are used."""
-        if not math.isfinite(sum(weights.detach().sum() for weights in self.parameters())):
-            raise InputError(f"Training diverged: some weights are no longer finite. {self.remedy()}")
+        if not math.isfinite(self.data.total(float(sum(weights.detach().sum() for weights in self.parameters())))):
+            raise Diverged(f"Training diverged: some weights are no longer finite. {self.remedy()}")
 
     on_train_end = on_validation_start
 

@@ -75,7 +75,7 @@ class Bayes(TermModel, name="bayes"):
         return PairsDataModule(self.data)
 
     def setup(self, stage: str) -> None:
-        features, self.space.training_features = self.space.training_features, Features()
+        features = self.space.training_features()
         self.side_blocks = self._user_block(), self._item_block()
         self.term_blocks = list(self._term_blocks(features))
         blocks = [*self.side_blocks, *(block for block, _ in self.term_blocks)]

@@ -31,6 +31,7 @@ class BPR(FactorModel, name="bpr"):
         sampler: Sampler
         candidates: Annotated[int, Field(ge=1, le=1024)] | None
 
+    distributes = "merging"
     usual_epochs = 100
     initial_norm = 0.3
     loss_limit = 5.0  # guessing costs ln 2

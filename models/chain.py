@@ -11,7 +11,7 @@ from penchant import kernels
 from penchant.kernels import Sparse
 from penchant.kernels.features import Design
 
-PRIOR_COUNT, PRIOR_SQUARES = 1.0, 0.15  # a precision's prior is as if this many weights had this sum of squares
+PRIOR_COUNT, PRIOR_SQUARES = 1.0, 0.25  # a precision's prior is as if this many weights had this sum of squares
 
 
 class Family(NamedTuple):

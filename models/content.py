@@ -25,6 +25,8 @@ class Content(ALS, name="content"):
         solver: Literal["cg", "exact"] | None = None  # type: ignore[assignment]
         cg_steps: PositiveInt = 100
 
+    distributes = None  # it is a single solve
+
     def __init__(self, data: Interactions, settings: Any) -> None:
         super().__init__(data, settings)
         self.max_epochs = 1 if self.fused else 1000

@@ -30,6 +30,7 @@ class FeatureDescent(RatingModel):
         bias_regularization: NonNegativeFloat | None
         item_biases: bool
 
+    distributes = "merging"
     patience = 20  # the error is flat for a while, between learning the biases and the factors
 
     def __init__(self, data: Interactions, settings: Any) -> None:
@@ -80,14 +81,18 @@ class FeatureDescent(RatingModel):
 
     def setup(self, stage: str) -> None:
         self.offset = float(self.scale.offset)
-        self.targets, self.features = kernels.in_pieces(self.scale.targets, self.data.values), Features()
+        self.targets = kernels.in_pieces(self.scale.targets, self.data.values)
 
     def teardown(self, stage: str) -> None:
-        del self.targets, self.features
+        del self.targets
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         """The tables that `features` refer to, and their λ."""
         return (self.user_biases[:0], self.user_factors[:0], self.user_factors[:0]), 0.0
+
+    def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
+        """Features, where each of the batch's ratings is among them, and their targets."""
+        return Features(), batch.entries, self.targets
 
     def fused_step(self, batch: Ratings) -> float | Tensor:
         settings, (tables, feature_strength) = self.settings, self.feature_weights()
@@ -103,9 +108,8 @@ class FeatureDescent(RatingModel):
             settings.item_biases,
             torch.are_deterministic_algorithms_enabled(),
         )
-        return kernels.feature_sgd(
-            weights, self.features, batch.users, batch.items, batch.entries, self.targets, descent, batch.seed
-        )
+        features, entries, targets = self.examples_of(batch)
+        return kernels.feature_sgd(weights, features, batch.users, batch.items, entries, targets, descent, batch.seed)
 
     @cached_property
     def user_prior(self) -> tuple[Tensor, Tensor]:

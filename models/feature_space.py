@@ -10,11 +10,12 @@ from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
-from penchant.models.keyed import Keyed, joined_sets, keyed, looked_up, numbered_afresh
+from penchant.models.keyed import Keyed, joined_entries, joined_sets, keyed, looked_up, numbered_afresh
 from penchant.models.terms import Feature, Query, SetTerm, Term
 from penchant.models.terms.base import KEY_BITS, About, with_users_renumbered
 
 ROWS_AT_ONCE = 2**16
+KEPT_FEATURES = 2**26  # ratings × terms: about 3 GB
 TABLE_KEYS = {"scalars": "scalar_keys", "factors": "factor_keys"}
 SCALAR_KINDS = {"bias": BIAS, "weight": WEIGHT}
 
@@ -35,11 +36,16 @@ class FeatureSpace(nn.Module):
         for group in (group for pair in pairs for group in pair):
             self.groups.setdefault(group, len(self.groups))
         self.products = tuple((self.groups[left], self.groups[right]) for left, right in pairs)
-        self.training_features = Features()
+        self._built: Features | None = None
         self.register_buffer("scalar_keys", torch.empty(0, dtype=torch.int64))
         self.register_buffer("factor_keys", torch.empty(0, dtype=torch.int64))
         self.scalars, self.factors = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0, factors))
         self.set_factors = nn.Parameter(kernels.new_table(len(self.set_terms) * data.item_count, factors))
+
+    @property
+    def keeps_features(self) -> bool:
+        """Whether the training rows' features are built once. If they are too many, each batch builds its own."""
+        return len(self.data) * len(self.listed) <= KEPT_FEATURES
 
     def initialize(self, norm: float, old: "FeatureSpace | None" = None) -> None:
         """Find the keys that occur. Those that an `old` space has start from its weights."""
@@ -47,19 +53,22 @@ class FeatureSpace(nn.Module):
             term.initialize()
             if old:
                 term.inherit(old.listed[position])
-        parts = [self._describe(query) for query in self._training_queries()]
-        scalar, self.scalar_keys = numbered_afresh([scalar for scalar, _, _ in parts], self.scalar_keys)
-        latent, self.factor_keys = numbered_afresh([latent for _, latent, _ in parts], self.factor_keys)
-        self.training_features = Features(
-            scalar, latent, self.products, joined_sets([sets for _, _, sets in parts if sets])
-        )
+        if self.keeps_features:
+            parts = [self._describe(query) for query in self._training_query().split(ROWS_AT_ONCE)]
+            scalar, self.scalar_keys = numbered_afresh([scalar for scalar, _, _ in parts], self.scalar_keys)
+            latent, self.factor_keys = numbered_afresh([latent for _, latent, _ in parts], self.factor_keys)
+            self._built = Features(scalar, latent, self.products, joined_sets([sets for _, _, sets in parts if sets]))
+        else:
+            self.scalar_keys, self.factor_keys = self._keys_that_occur()
         width = self.factors.shape[1]
         self.scalars.data = self.scalars.new_zeros(len(self.scalar_keys))
         self.factors.data = kernels.new_table(len(self.factor_keys), width, self.factors.device)
-        if latent and self.products:  # a product of zeros would never move
-            rows = kernels.distinct(latent.rows.indices[latent.kinds > ITEM_SIDE])[0].sort().values
+        if self.products:  # a product of zeros would never move
+            sample = self._numbered(next(self._training_query().split(ROWS_AT_ONCE)))
+            multiplied = [feature for feature in sample if self.groups.get(feature.role, 0) > ITEM_SIDE]
+            names = [key >> KEY_BITS for feature in multiplied for key in feature.keys[:1].tolist()]
+            rows = torch.isin(self.factor_keys >> KEY_BITS, self.factor_keys.new_tensor(names)).nonzero().squeeze(1)
             self.factors.data[rows] = torch.randn(len(rows), width, device="cpu").to(rows.device) * norm / width**0.5
-
         if old:
             self._inherit(old)
 
@@ -83,12 +92,34 @@ class FeatureSpace(nn.Module):
             weights |= {table: getattr(self, table).data[stays], keys: renumbered[stays]}
         return weights
 
-    def _training_queries(self) -> Iterator[Query]:
-        data = self.data
-        users = data.seen.rows if self.listed else data.seen.indices[:0]
-        for start in range(0, len(users), ROWS_AT_ONCE):
-            part = slice(start, start + ROWS_AT_ONCE)
-            yield Query.at(users[part], data.seen.indices[part], None if data.times is None else data.times[part])
+    def _training_query(self) -> Query:
+        rows = slice(None if self.listed else 0)
+        seen, times = self.data.seen, self.data.times
+        return Query.at(
+            seen.rows if self.listed else seen.indices[rows], seen.indices[rows], None if times is None else times[rows]
+        )
+
+    def _keys_that_occur(self) -> list[Tensor]:
+        """Of the scalars and of the factors. New keys wait until they outnumber the sorted ones, and then join them."""
+        tables = [self.scalar_keys], [self.factor_keys]
+        for query in self._training_query().split(16 * ROWS_AT_ONCE):
+            for feature in self._numbered(query):
+                tables[feature.role not in SCALAR_KINDS].append(kernels.distinct(feature.keys)[0])
+            for keys in tables:
+                if sum(map(len, keys)) > 2 * len(keys[0]):
+                    keys[:] = [torch.cat(keys).unique()]
+        return [torch.cat(keys).unique() for keys in tables]
+
+    def training_features(self) -> Features:
+        """The caller keeps them."""
+        built, self._built = self._built, None
+        return built or self.encode_many(self._training_query())
+
+    def encode_many(self, query: Query) -> Features:
+        scalar, latent, _, sets = zip(*map(self.encode, query.split(ROWS_AT_ONCE)), strict=True)
+        return Features(
+            joined_entries(scalar), joined_entries(latent), self.products, joined_sets(list(filter(None, sets)))
+        )
 
     def _numbered(self, query: Query, about: About | None = None, terms: int | None = None) -> Iterator[Feature]:
         """Features with keys that are unique across terms."""
@@ -115,10 +146,9 @@ class FeatureSpace(nn.Module):
 
     def runs(self) -> Tensor | None:
         """Each training rating's set in the first family that is finer than the user, numbered from 0."""
-        sets = self.training_features.sets
-        for family, term in enumerate(self.set_terms):
-            if sets and term.splits_users:
-                return sets.chosen[:, family] - sets.chosen[:, family].min()
+        for term in self.set_terms:
+            if term.splits_users:
+                return term.choose(self._training_query())[0].int()
         return None
 
     def _describe(

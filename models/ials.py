@@ -52,6 +52,7 @@ class ImplicitALS(FactorModel, name="ials"):
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
+    distributes = "solving"
     usual_epochs, max_epochs, patience = 15, 100, 4
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
@@ -90,6 +91,7 @@ class ImplicitALS(FactorModel, name="ials"):
     def setup(self, stage: str) -> None:
         self.by_item = self.side(*self.data.by_item(), by_item=True)
         self.by_user = self.side(self.data.seen, self.data.values)
+        self.data.exchange("items", self.by_item.ridge)
 
     def teardown(self, stage: str) -> None:
         del self.by_item, self.by_user
@@ -110,13 +112,15 @@ class ImplicitALS(FactorModel, name="ials"):
 
     def fused_step(self, batch: Pairs) -> float | Tensor:
         self.solve(self.item_factors, self.user_factors, self.by_item)
+        self.data.exchange("items", self.item_factors)
         user_part = self.solve(self.user_factors, self.item_factors, self.by_user)
+        self.data.exchange("users", self.user_factors)
         item_penalty = self.by_item.ridge @ torch.linalg.vector_norm(self.item_factors, dim=1).square()
-        return user_part + self.by_user.targets.sum() + item_penalty
+        return user_part + self.by_user.targets.sum() + self.data.once(item_penalty)
 
     def solve(self, solved: Tensor, fixed: Tensor, side: Side) -> float | Tensor:
         """Half an epoch. Both tables first turn so that the Gramian is diagonal, which changes no score."""
-        diagonal, rotation = eigenbasis(fixed)
+        diagonal, rotation = map(self.data.agreed, eigenbasis(fixed))
         for table in (solved, fixed):
             kernels.in_pieces(lambda rows: rows @ rotation, table, out=table)
         steps = self.settings.cg_steps if self.settings.solver == "cg" else None

@@ -1,5 +1,6 @@
 """From features that name their parameters by key to entries that name rows of a table."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -47,10 +48,14 @@ def looked_up(part: Keyed | None, table_keys: Tensor) -> Entries | None:
 def numbered_afresh(parts: list[Keyed | None], no_keys: Tensor) -> tuple[Entries | None, Tensor]:
     """The parts end to end, and the sorted keys of a table with a row for each key that occurs."""
     keys = kernels.distinct(torch.cat([no_keys, *(part.keys for part in parts if part)]))[0].sort().values
-    if not len(keys):
-        return None, keys
-    rows, values, kinds = zip(*(entries for part in parts if (entries := looked_up(part, keys))), strict=True)
-    return Entries(Sparse.stack(rows), torch.cat(values), torch.cat(kinds)), keys
+    return joined_entries([looked_up(part, keys) for part in parts]), keys
+
+
+def joined_entries(parts: Sequence[Entries | None]) -> Entries | None:
+    if not any(parts):
+        return None
+    rows, values, kinds = zip(*filter(None, parts), strict=True)
+    return Entries(Sparse.stack(rows), torch.cat(values), torch.cat(kinds))
 
 
 def joined_sets(parts: list[Sets]) -> Sets | None:

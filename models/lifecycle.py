@@ -18,13 +18,22 @@ def _blank(kind: type[Kind], data: Interactions, settings: Any) -> Kind:
         return kind(data, settings).eval()
 
 
+def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
+    """Tensors that `initialize` would have sized take the given sizes. Each leaves `weights` once it is copied."""
+    ours = model.state_dict(keep_vars=True)
+    if ours.keys() != weights.keys():
+        raise ValueError(f"the weights differ in {min(ours.keys() ^ weights.keys())}")
+    for name, tensor in ours.items():
+        if tensor.numel() and tensor.shape != weights[name].shape:
+            raise ValueError(f"{name} has the wrong shape")
+        tensor.data = (
+            tensor.data.copy_(weights.pop(name)) if tensor.numel() else weights.pop(name).to(tensor, copy=True)
+        )
+
+
 def restored(kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
-    """Tensors that `initialize` would have sized take the saved sizes."""
     model = _blank(kind, data, settings)
-    for name, tensor in model.state_dict(keep_vars=True).items():
-        if not tensor.numel() and name in weights:
-            tensor.data = torch.empty_like(weights[name])
-    model.load_state_dict(weights)
+    take_weights(model, weights)
     return model
 
 

@@ -26,17 +26,19 @@ class Softmax(FactorModel, name="softmax"):
     """
 
     class Settings(FactorModel.Settings):
-        temperature: PositiveFloat | None
+        temperature: Annotated[float, Field(ge=0.02)] | None
         negative_weight: PositiveFloat
         negatives: PositiveInt
         dropout: Annotated[float, Field(ge=0, lt=1)]
         batch_size: PositiveInt | None  # type: ignore[assignment]
 
+    distributes, merges_per_epoch = "merging", 4
     usual_epochs, patience, initial_norm = 60, 12, 0.8
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
-        yield "temperature", 0.1
+        # A small catalogue has few near misses, and sharp scores would only learn its likes by heart.
+        yield "temperature", min(max(0.1 * (len(self.data) / 800_000) ** -0.22, 0.08), 0.2)
 
     def datamodule(self) -> PairsDataModule:
         return PairsDataModule(self.data, self.batch_size)
@@ -56,7 +58,7 @@ class Softmax(FactorModel, name="softmax"):
             normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout)) / settings.temperature
         )
         negatives = items.index_select(0, torch.randperm(len(items), device=items.device)[: settings.negatives])
-        spread = (users @ negatives.T).logsumexp(1)
+        spread = (users @ negatives.T).exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
         return settings.negative_weight * likes.counts.float() @ spread - (users * likes.times(items)).sum()
 
     def fold_in(self, newcomers: Self) -> None:

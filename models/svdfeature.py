@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any, Literal
 
+import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
@@ -59,11 +60,17 @@ class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
 
     def setup(self, stage: str) -> None:
         super().setup(stage)
-        self.features = self.space.training_features
+        self.features = self.space.training_features() if self.space.keeps_features and self.fused else None
 
     def teardown(self, stage: str) -> None:
         super().teardown(stage)
-        self.space.training_features = Features()
+        del self.features
+
+    def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
+        if self.features is not None:
+            return self.features, batch.entries, self.targets
+        features = self.space.encode_many(Query.at(batch.users, batch.items, batch.times))
+        return features, torch.arange(len(batch), dtype=torch.int32, device=self.device), self.targets[batch.entries]
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization

@@ -12,9 +12,10 @@ from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError, suggest
 from penchant.models.base import Vectors
-from penchant.models.feature_space import FeatureSpace
+from penchant.models.feature_space import TABLE_KEYS, FeatureSpace
 from penchant.models.rating import RatingModel
 from penchant.models.terms import Query, Term
+from penchant.models.terms.base import user_of
 
 Bins = Annotated[int, Field(ge=1, le=100_000)]
 
@@ -55,7 +56,7 @@ class TermModel(RatingModel):
     @classmethod
     def training_bytes(cls, data: Interactions, settings: Any) -> int:
         terms = settings.terms if settings.terms is not None else usable_terms(data)
-        return 8 * len(data) * len(terms)
+        return 4 * len(data) * (1 + bool(terms))
 
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
@@ -96,6 +97,10 @@ class TermModel(RatingModel):
         return super().weights_for(kept, users) | {
             f"space.{name}": each for name, each in self.space.keyed_for(kept).items()
         }
+
+    def owners(self, name: str) -> Tensor:
+        keys = TABLE_KEYS.get(name.removeprefix("space."))
+        return super().owners(name) if keys is None else user_of(getattr(self.space, keys))
 
     def warm_start(self, old: Self) -> None:
         super().initialize()

@@ -8,13 +8,15 @@ from pathlib import Path
 
 from penchant.errors import InputError
 
+DRAFT = ".partial-"
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A path to write to, which takes the place of `path` once the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".partial-", dir=path.parent) as folder:
+        with tempfile.TemporaryDirectory(prefix=DRAFT, dir=path.parent) as folder:
             draft = Path(folder) / "draft"
             yield draft
             with draft.open("r+b") as written:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from penchant.errors import InputError
-from penchant.terminal import command, slow_imports
+from penchant.terminal import command, serve_if_not_first, slow_imports
 
 if TYPE_CHECKING:
     from penchant.recommender import Recommender
@@ -77,10 +77,12 @@ def recommend(
     time: Time = None,
     output: TableOutput = None,
     memory: Annotated[int, typer.Option(min=1, help="Megabytes for lists in progress, besides the model.")] = 256,
+    devices: Annotated[int, typer.Option(min=1, max=256, help="Cards, or processes, that share --all.")] = 1,
 ) -> None:
     """List the best items for some users or for all."""
     if (user and everyone) or not (user or everyone or history):
         raise InputError("Say whom to recommend for, with one of --user ID, --all or --history FILE.")
+    serve_if_not_first()
     recommender = _load(model)
     filters: dict[str, Any] = {
         "history": history,
@@ -89,8 +91,14 @@ def recommend(
         "exclude_seen": exclude_seen,
         "time": time,
     }
-    parts = recommender.recommend_in_batches(user, k, **filters, rows_at_once=memory * 2**20 // BYTES_PER_ROW)
-    _deliver(_with_progress(parts, len(recommender.users)) if everyone and output and not history else parts, output)
+    filters |= {"k": k, "rows_at_once": memory * 2**20 // BYTES_PER_ROW}
+    if not everyone or history:
+        _deliver(recommender.recommend_in_batches(user, **filters), output)
+        return
+    from penchant.batch import lists_for_everyone
+
+    with lists_for_everyone(recommender, model, devices, filters) as parts:
+        _deliver(_with_progress(parts, len(recommender.users)) if output else parts, output)
 
 
 def _with_progress(parts: Iterator[Any], users: int) -> Iterator[Any]:

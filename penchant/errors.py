@@ -1,4 +1,4 @@
-"""The one exception that users see. Any layer may import this module."""
+"""`InputError`, which is all that users catch, and the ways that a run ends early. Any layer may import this."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,18 @@ from difflib import get_close_matches
 
 class InputError(ValueError):
     """A mistake in the user's data or settings. The message names the cause and the remedy."""
+
+
+class Diverged(InputError):
+    """The settings made the loss or the weights blow up."""
+
+
+class RankLost(InputError):
+    """Another process of a distributed job has gone."""
+
+
+class Interrupted(BaseException):
+    """By the signal whose number is its argument."""
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:

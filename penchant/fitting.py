@@ -7,18 +7,23 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
+import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.loggers import Logger
+from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from penchant.checkpoints import CheckpointFile
 from penchant.datamodules.interactions import Interactions
 from penchant.devices import refuse_if_too_large
 from penchant.errors import InputError, suggest
 from penchant.evaluation.exam import Exam
 from penchant.evaluation.progress import EpochBar, Throughput
 from penchant.evaluation.stopping import StopAtBest
+from penchant.kernels import ranks
 from penchant.models import Model
 from penchant.models.averaging import Averaging
+from penchant.models.merging import Merging
 from penchant.recipe import Recipe
 from penchant.scoped import quiet_lightning, seeded
 
@@ -38,6 +43,14 @@ class Outputs:
 Watcher = Callable[[str], Outputs]
 
 
+def new_model(recipe: Recipe, data: Interactions, start: Callable[[Model], None] | None = None) -> Model:
+    """`start` sets the first weights, in place of `initialize`."""
+    refuse_if_too_large(recipe.model, recipe.settings, data, recipe.device)
+    model = recipe.model(data, recipe.settings)
+    (start or recipe.model.initialize)(model.place(recipe.device))
+    return model
+
+
 def fit_model(
     recipe: Recipe,
     data: Interactions,
@@ -46,30 +59,26 @@ def fit_model(
     outputs: Outputs,
     start: Callable[[Model], None] | None = None,
 ) -> tuple[Model, int]:
-    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds.
-
-    `start` sets the first weights, in place of `initialize`.
-    """
+    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds."""
     with seeded(recipe.run.seed, recipe.run.deterministic, recipe.device), quiet_lightning():
-        refuse_if_too_large(recipe.model, recipe.settings, data, recipe.device)
-        model = recipe.model(data, recipe.settings)
-        (start or recipe.model.initialize)(model.place(recipe.device))
+        model = new_model(recipe, data, start)
         if not model.max_epochs:
             return model, 0
         datamodule = model.datamodule()
         datamodule.seed, datamodule.exam = recipe.run.seed, exam
-        if epochs is None and not (exam and model.stops_early):
-            epochs = model.default_epochs
+        examples, epochs = int(data.total(datamodule.examples)), model.planned_epochs(epochs, exam is not None)
 
-        callbacks = [*outputs.callbacks, Throughput(datamodule.examples)]
+        callbacks = [*outputs.callbacks, Throughput(examples)]
+        if data.share and model.distributes == "merging":
+            datamodule.seed += ranks.rank() << 64
+            datamodule.cut_into(model.merges_per_epoch)
+            callbacks.insert(0, Merging(model.merges_per_epoch))
         if model.settings.averaging:
             callbacks.append(Averaging())
         if outputs.title:
             callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
         # Spacing comes from sizes and not from a clock, so that a run repeats.
-        spacing = (
-            ceil(2 * (exam.cost + CHECK_COST) / (datamodule.examples * model.example_cost + STEP_COST)) if exam else 1
-        )
+        spacing = ceil(2 * (exam.cost + CHECK_COST) / (examples * model.example_cost + STEP_COST)) if exam else 1
         spacing = min(spacing, model.patience, epochs or model.max_epochs)
         stopper = None
         if exam and epochs is None:
@@ -78,6 +87,7 @@ def fit_model(
 
         trainer = _trainer(
             recipe.run.trainer | {"accelerator": recipe.device.type},
+            recipe.device,
             max_epochs=epochs or model.max_epochs,
             check_val_every_n_epoch=spacing,
             limit_val_batches=None if exam else 0,
@@ -86,18 +96,17 @@ def fit_model(
         )
         trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
         model.trainer = None
-    # Lightning has moved the weights to the host.
-    return model.to(
-        recipe.device
-    ).eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
+    model.to(recipe.device).eval()  # Lightning has moved the weights to the host
+    return model, stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
 
 
-def _trainer(settings: dict[str, Any], **ours: Any) -> Trainer:
+def _trainer(settings: dict[str, Any], device: torch.device, **ours: Any) -> Trainer:
+    """Of one device: ranks exchange what they must themselves, where DDP would sum every gradient at each step."""
     known = inspect.signature(Trainer).parameters
     for name in settings.keys() - known:
         raise InputError(f"There is no setting trainer.{name}. {suggest(name, known)}")
-    if settings["devices"] != 1 or settings.get("num_nodes", 1) != 1:
-        raise InputError("Penchant trains on one device. Leave trainer.devices and trainer.num_nodes at 1.")
+    alone = {"devices": [device.index] if device.type == "cuda" else 1, "num_nodes": 1}
+    settings = settings | alone | {"plugins": [CheckpointFile(), LightningEnvironment()]}
     plain: dict[str, Any] = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
     plain |= {"num_sanity_val_steps": 0, "inference_mode": False}
     arguments: dict[str, Any] = {**plain, **ours, **settings}

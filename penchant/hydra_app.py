@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from penchant.errors import InputError, suggest
-from penchant.terminal import command, notes, slow_imports
+from penchant.terminal import command, notes, serve_if_not_first, slow_imports
 
 GROUPS = "model", "data", "trainer", "experiment", "sweep"
 PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"
@@ -33,6 +33,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def run_trials(arguments: list[str]) -> None:
+    serve_if_not_first()
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
     typed = dict(argument.partition("=")[::2] for argument in arguments)
     usual = f"runs/sweep/{datetime.now():%Y-%m-%d_%H-%M-%S}"
@@ -90,7 +91,7 @@ def _trial(composed: DictConfig) -> float | None:
         try:
             if "sweep" in config:
                 folder = _search_folder(state.sweep.dir, name, overrides) if sweeping else config["out"]
-                return _search(name, config | {"out": folder}, overrides)
+                return _search(name, config | {"out": folder}, overrides, Path(state.sweep.dir if sweeping else folder))
             if sweeping:
                 log.info(f"\nTrial {state.job.num}: {' '.join(overrides)}")
                 config["out"] = os.path.relpath(state.runtime.output_dir)
@@ -120,7 +121,7 @@ def _search_folder(sweep: str, name: str, overrides: list[str]) -> str:
     return str(Path(sweep) / f"{name}-{zlib.crc32(' '.join(own).encode()):08x}")
 
 
-def _search(name: str, config: dict[str, Any], overrides: list[str]) -> float:
+def _search(name: str, config: dict[str, Any], overrides: list[str], out: Path) -> float:
     with slow_imports():
         from penchant.search import Search
-    return Search(name, config, overrides).run()
+    return Search(name, config, overrides, out).run()

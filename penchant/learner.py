@@ -5,8 +5,9 @@ from typing import Any
 from penchant import examining
 from penchant.datamodules.holdout import HeldOut
 from penchant.datamodules.interactions import Interactions
+from penchant.distributed import fit_on_all_ranks
 from penchant.evaluation.exam import Exam
-from penchant.fitting import Watcher, fit_model
+from penchant.fitting import Watcher
 from penchant.models import Model
 from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
@@ -18,11 +19,11 @@ class Learner:
 
     def validate(self, data: Interactions, val: HeldOut, exam: Exam, stage: str) -> tuple[Model, dict[str, float]]:
         """The model and its figures, which are the exam's last."""
-        model, self.epochs = fit_model(self.recipe, data, self.epochs, exam, self.watch(stage))
+        model, self.epochs = fit_on_all_ranks(self.recipe, data, self.epochs, exam, self.watch(stage))
         return model, exam.measure(Ranker(model))
 
     def fit(self, data: Interactions, stage: str) -> Model:
-        model, self.epochs = fit_model(self.recipe, data, self.epochs, None, self.watch(stage))
+        model, self.epochs = fit_on_all_ranks(self.recipe, data, self.epochs, None, self.watch(stage))
         return model
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:

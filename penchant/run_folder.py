@@ -3,22 +3,20 @@
 import json
 import shutil
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
-from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import TensorBoardLogger
 from omegaconf import OmegaConf
 
 from penchant import board
-from penchant.atomic import replacing
+from penchant.atomic import DRAFT, replacing
+from penchant.checkpoints import Checkpoint
 from penchant.errors import InputError
 from penchant.fitting import Outputs
 from penchant.model_file import FILE_NAME, locate
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
 
-CHECKPOINT_SECONDS = 60
 MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads", "sweep"
 
 
@@ -26,29 +24,6 @@ def identity(fingerprint: str, config: dict[str, Any]) -> str:
     """What must be the same for a run to be resumed."""
     settings = {key: value for key, value in config.items() if key not in MAY_CHANGE_ON_RESUME}
     return json.dumps({"data": fingerprint, "settings": settings}, sort_keys=True)
-
-
-class Checkpoint(Callback):
-    """Saves between epochs, about once a minute, and when a fit ends."""
-
-    def __init__(self, path: Path) -> None:
-        self.path, self.saved_at, self.finished = path, monotonic(), False
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        trainer.should_stop = self.finished
-
-    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.finished = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs
-        if self.finished or monotonic() - self.saved_at > CHECKPOINT_SECONDS:
-            with replacing(self.path) as draft:
-                trainer.save_checkpoint(draft, weights_only=False)
-            self.saved_at = monotonic()
-
-    def state_dict(self) -> dict[str, Any]:
-        return {"finished": self.finished}
-
-    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.finished = state_dict["finished"]
 
 
 class RunFolder:
@@ -61,25 +36,26 @@ class RunFolder:
             raise InputError(f"{self.path} is not empty. Choose another out, or set overwrite=true or resume=true.")
 
     def begin(self, fingerprint: str) -> None:
-        """Note what is being trained, and clear away an earlier attempt unless it is resumed."""
-        wanted, note = identity(fingerprint, self.config), self.checkpoints / "run.json"
-        if self.recipe.run.resume and note.exists():
-            if note.read_text() != wanted:
-                raise InputError(
-                    f"The run in {self.path} had other data or settings. Repeat them, or set overwrite=true instead."
-                )
-            return
-        if self.recipe.run.resume and not self.recipe.run.overwrite and (self.path / FILE_NAME).exists():
+        """Note what is being trained, which shows that `out` can be written, and clear away what is not resumed."""
+        run, wanted, note = self.recipe.run, identity(fingerprint, self.config), self.checkpoints / "run.json"
+        resumes = run.resume and note.exists()
+        if resumes and note.read_text() != wanted:
+            raise InputError(
+                f"The run in {self.path} had other data or settings. Repeat them, or set overwrite=true instead."
+            )
+        if run.resume and not resumes and not run.overwrite and (self.path / FILE_NAME).exists():
             raise InputError(
                 f"{self.path} holds a model but no checkpoints to resume. Set overwrite=true to replace it."
             )
-        for stage in ("train", "refit"):
-            for checkpoint in self.checkpoints.glob(f"{stage}*.ckpt"):
-                checkpoint.unlink()
-            for events in self.events.glob(f"{stage}*"):
-                shutil.rmtree(events, ignore_errors=True)
+        for draft in [*self.path.glob(f"{DRAFT}*"), *self.checkpoints.glob(f"{DRAFT}*")]:  # of a run that was killed
+            shutil.rmtree(draft, ignore_errors=True)
         with replacing(note) as draft:
             draft.write_text(wanted)
+            for stage in () if resumes else ("train", "refit"):
+                for checkpoint in self.checkpoints.glob(f"{stage}*.ckpt"):
+                    checkpoint.unlink()
+                for events in self.events.glob(f"{stage}*"):
+                    shutil.rmtree(events)
 
     def logger(self, stage: str) -> TensorBoardLogger:
         return TensorBoardLogger(self.events, name="", version=stage, default_hp_metric=False)
@@ -90,14 +66,11 @@ class RunFolder:
         return Outputs(title, self.logger(stage), [Checkpoint(checkpoint)], checkpoint if checkpoint.exists() else None)
 
     def finish(self, recommender: Recommender) -> None:
-        metrics = recommender.metrics
-        recommender.save(self.path / FILE_NAME)
-        for name, text in {
-            "metrics.json": json.dumps(metrics, indent=2) + "\n",
-            "config.yaml": OmegaConf.to_yaml(self.config),
-        }.items():
-            with replacing(self.path / name) as draft:
-                draft.write_text(text, encoding="utf-8")
+        """An earlier run's files are replaced only once all the new ones are written."""
+        with replacing(self.path / "metrics.json") as metrics, replacing(self.path / "config.yaml") as config:
+            metrics.write_text(json.dumps(recommender.metrics, indent=2) + "\n")
+            config.write_text(OmegaConf.to_yaml(self.config), encoding="utf-8")
+            recommender.save(self.path / FILE_NAME)
         board.show(self.logger("train"), recommender, self.recipe.run.seed)
 
 

@@ -11,6 +11,7 @@ import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from penchant.datamodules.base import seed_torch
+from penchant.errors import Interrupted
 
 
 @contextmanager
@@ -40,6 +41,23 @@ def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[Non
         finally:
             if deterministic:
                 torch.use_deterministic_algorithms(before, warn_only=only_warned)
+
+
+@contextmanager
+def stoppable() -> Iterator[None]:
+    """SIGTERM unwinds the work as Ctrl-C does, where by default it would end the process on the spot."""
+
+    def stop(number: int, _: object) -> None:
+        raise Interrupted(number)
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before)
 
 
 @contextmanager

@@ -14,9 +14,12 @@ from optuna.trial import TrialState
 
 from penchant.account import describe_data
 from penchant.datamodules import holdout
-from penchant.errors import InputError
+from penchant.distributed import ranks_for
+from penchant.errors import Diverged, InputError
 from penchant.fitting import Outputs
+from penchant.kernels import ranks
 from penchant.recipe import Recipe
+from penchant.run import resumable
 from penchant.run_folder import RunFolder, identity
 from penchant.scoped import thread_limit
 from penchant.training import train
@@ -56,8 +59,9 @@ def rounded(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 class Search:
-    def __init__(self, name: str, config: dict[str, Any], overrides: list[str]) -> None:
-        self.recipe, self.config = Recipe.from_config(name, config), config
+    def __init__(self, name: str, config: dict[str, Any], overrides: list[str], out: Path) -> None:
+        """`out` is the user's, which holds this search's folder in a sweep."""
+        self.recipe, self.config, self.out = Recipe.from_config(name, config), config, out
         assert self.recipe.run.sweep is not None
         self.sweep, self.folder = self.recipe.run.sweep, Path(config["out"]).expanduser()
         self.overrides = [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
@@ -67,7 +71,7 @@ class Search:
             raise InputError(f"{name} has no setting left to search. List some under `search` in its config.")
 
     def run(self) -> float:
-        with thread_limit(self.recipe.run.threads):
+        with thread_limit(self.recipe.run.threads), resumable(self.out), ranks_for(self.recipe):
             self.dataset = self.recipe.dataset()
             split = holdout.split(self.dataset, self.recipe.run.seed)
             describe_data(self.dataset, split)
@@ -127,13 +131,13 @@ class Search:
         folder.begin(self.dataset.fingerprint())
 
         def watch(stage: str) -> Outputs:
-            pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" else []
+            pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" and ranks.count() == 1 else []
             return Outputs(logger=folder.logger(stage), callbacks=pruning)
 
         title = f"Trial {trial.number}: {' '.join(f'{name}={value}' for name, value in settings.items()) or 'defaults'}"
         try:
             recommender = train(recipe, self.dataset, self.split, watch)
-        except (InputError, optuna.TrialPruned) as error:
+        except (Diverged, optuna.TrialPruned) as error:
             log.info(f"{title}: {error}")
             raise optuna.TrialPruned from None
         folder.finish(recommender)

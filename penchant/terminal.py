@@ -3,11 +3,13 @@
 import atexit
 import gc
 import logging
+import os
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from penchant.errors import InputError
+from penchant.errors import InputError, Interrupted
 
 
 @contextmanager
@@ -30,9 +32,9 @@ def command() -> Iterator[None]:
         sys.exit(f"Error: {error}")
     except MemoryError as error:
         sys.exit(f"Error: out of memory. {error}")
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, Interrupted) as stop:
         print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(128 + (stop.args[0] if isinstance(stop, Interrupted) else signal.SIGINT))
 
 
 @contextmanager
@@ -45,3 +47,12 @@ def slow_imports() -> Iterator[None]:
         gc.freeze()
         gc.enable()
         atexit.register(gc.unfreeze)  # or Triton reports them as leaks
+
+
+def serve_if_not_first() -> None:
+    """torchrun starts the same command on every rank. All but the first only do what the first sends them."""
+    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and int(os.environ.get("RANK", 0)):
+        with slow_imports():
+            from penchant.team import serve
+        serve()
+        sys.exit()

@@ -1,8 +1,8 @@
 _target_: penchant.models.ItemKNN
-neighbors: 200      # similar items kept for each item
-shrinkage: 1        # similarity is scaled by n / (n + shrinkage), for n shared users
+neighbors: 100      # similar items kept for each item
+shrinkage: 3        # similarity is scaled by n / (n + shrinkage), for n shared users
 user_damping: 0.5   # a user with n likes weighs n to minus this power
-popularity: 0.1     # above 0 favours popular items, and below 0 rare ones
+popularity: 0.25    # above 0 favours popular items, and below 0 rare ones
 
 search:
   neighbors: [20, 50, 100, 200, 400]

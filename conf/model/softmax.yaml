@@ -1,8 +1,8 @@
 _target_: penchant.models.Softmax
 factors: 64
-temperature: null      # τ
+temperature: null      # τ; null falls from 0.2 on small data to 0.08 on large
 negative_weight: 1.1   # ρ
-negatives: 2048        # items drawn for each batch
+negatives: 1024        # items drawn for each batch
 dropout: 0.1           # on the user's factors
 optimizer: adam
 learning_rate: 0.02

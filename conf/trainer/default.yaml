@@ -1,3 +1,4 @@
 # Any argument of lightning.Trainer may be added, such as trainer.max_time=00:00:10:00.
 accelerator: auto
-devices: 1
+devices: 1    # cards, or processes on a CPU, on each machine
+num_nodes: 1  # machines, each started by torchrun

@@ -27,11 +27,15 @@ def item_key(items: Tensor, bins: Tensor | int = 0) -> Tensor:
     return OF_ITEM << OWNER_BITS | items.long() << BIN_BITS | bins
 
 
+def user_of(keys: Tensor) -> Tensor:
+    """Whose parameter each key names, or −1."""
+    return (keys >> BIN_BITS & 2**31 - 1).where(keys >> OWNER_BITS & 3 == OF_USER, -1)
+
+
 def with_users_renumbered(keys: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor]:
     """Which keys remain when user u becomes `numbers[u]`, or goes if that is −1, and what they become."""
-    is_users = keys >> OWNER_BITS & 3 == OF_USER
-    users = (keys >> BIN_BITS & 2**31 - 1) * is_users
-    return ~is_users | (numbers[users] >= 0), keys + ((numbers[users] - users) * is_users << BIN_BITS)
+    users = user_of(keys)
+    return (users < 0) | (numbers[users] >= 0), keys + ((numbers[users] - users) * (users >= 0) << BIN_BITS)
 
 
 class Query(NamedTuple):
@@ -44,6 +48,9 @@ class Query(NamedTuple):
     @classmethod
     def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> "Query":
         return cls(users, items, torch.full_like(users, torch.nan, dtype=torch.float64) if times is None else times)
+
+    def split(self, size: int) -> Iterator["Query"]:
+        return map(Query, *(column.split(size) for column in self))
 
 
 class Feature(NamedTuple):
@@ -128,7 +135,8 @@ class RatingTerm(Term):
     def deviations(self) -> Tensor:
         """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target."""
         seen = self.data.seen
-        return self.ratings - (seen.sum_rows(self.ratings) / (seen.counts + PRIOR_RATINGS))[seen.rows]
+        ratings = (self.data.values - self.moments[0]).div_(self.moments[1])
+        return ratings.sub_((seen.sum_rows(ratings) / (seen.counts + PRIOR_RATINGS)).index_select(0, seen.rows))
 
 
 class SetTerm(Term):

@@ -35,7 +35,7 @@ def assert_kernel_equals_autograd(fused, backend):
     [batch] = fused.datamodule().batches(epoch=0)
     examples = [batch[torch.tensor([n])] for n in range(0, len(batch), 1 if backend == "numba" else len(batch) // 10)]
     with torch.no_grad():
-        for part in [batch] if fused.features.sets and backend == "numba" else examples:
+        for part in [batch] if fused.examples_of(batch)[0].sets and backend == "numba" else examples:
             fused.fused_step(part)
     optimizer = torch.optim.SGD(reference.parameters(), lr=fused.settings.learning_rate)
     for example in examples:
@@ -198,3 +198,12 @@ def test_threads_that_share_rows_learn_as_well_as_one(ratings, service, monkeypa
     )
     assert not same_weights(one, two)
     assert two.metrics["test"]["rmse"] == pytest.approx(one.metrics["test"]["rmse"], rel=0.02)
+
+
+def test_features_built_for_each_batch_give_the_same_model(ratings, service, monkeypatch):
+    settings = {"items": service.item_table(), "factors": 8, "epochs": 2}
+    kept = penchant.fit("svdfeature", ratings, **settings)
+    monkeypatch.setattr("penchant.models.feature_space.KEPT_FEATURES", 0)
+    monkeypatch.setattr("penchant.models.feature_space.ROWS_AT_ONCE", 300)
+    streamed = penchant.fit("svdfeature", ratings, **settings)
+    torch.testing.assert_close(streamed.model.state_dict(), kept.model.state_dict())

@@ -7,7 +7,7 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import penchant
-from penchant import hydra_app, run_folder
+from penchant import checkpoints, hydra_app
 from penchant.models import BPR
 from tests.support import same_weights
 
@@ -72,7 +72,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, monkeypatch, listens, stag
     start_epoch = BPR.on_train_epoch_start
     train("model=bpr", "out=whole")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(run_folder, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(checkpoints, "SECONDS", 0)
         patch.setattr(BPR, "on_train_epoch_start", interrupt)
         train("model=bpr", "out=broken")
     with pytest.raises(SystemExit, match="other data or settings"):

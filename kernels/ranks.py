@@ -1,0 +1,74 @@
+"""What the ranks of a distributed job exchange, over torch.distributed: gloo from the host, and NCCL from a card."""
+
+from itertools import pairwise
+from typing import Any, TypeVar
+
+import torch
+import torch.distributed as dist
+from torch import Tensor
+
+Value = TypeVar("Value")
+
+groups: dict[str, Any] = {}  # by the type of device; empty outside a distributed job
+exchanged_bytes = 0  # the size of every tensor that has been summed or shared
+
+
+def count() -> int:
+    return dist.get_world_size() if groups else 1
+
+
+def rank() -> int:
+    return dist.get_rank() if groups else 0
+
+
+def _group_for(tensor: Tensor) -> Any:
+    global exchanged_bytes
+    exchanged_bytes += tensor.nbytes
+    return groups[tensor.device.type]
+
+
+def add_up(tensor: Tensor) -> Tensor:
+    """In place: the sum over the ranks."""
+    dist.all_reduce(tensor, group=_group_for(tensor))
+    return tensor
+
+
+def total(value: float) -> float:
+    return float(add_up(torch.tensor(value, dtype=torch.float64, device="cpu")))
+
+
+def from_first(tensor: Tensor) -> Tensor:
+    """The first rank's."""
+    dist.broadcast(tensor := tensor.contiguous(), 0, _group_for(tensor))
+    return tensor
+
+
+def exchange(bounds: list[int], *tables: Tensor) -> None:
+    """In place: each rank's own rows, from `bounds[rank]` to the next, go to all the others."""
+    for owner, (start, stop) in enumerate(pairwise(bounds)):
+        for table in tables if stop > start else ():
+            dist.broadcast(rows := table.detach()[start:stop], owner, _group_for(rows))
+
+
+def gathered(value: Value) -> list[Value]:
+    """Every rank's value on the first rank, and nothing on the others."""
+    values: list[Any] = [None] * count() if rank() == 0 else []
+    dist.gather_object(value, values or None, group=groups["cpu"])
+    return values
+
+
+def pooled(value: Value) -> list[Value]:
+    """Every rank's value, on every rank."""
+    values: list[Any] = [None] * count()
+    dist.all_gather_object(values, value, groups["cpu"])
+    return values
+
+
+def send(value: Any, receiver: int) -> None:
+    dist.send_object_list([value], receiver, groups["cpu"])
+
+
+def receive() -> Any:
+    """From the first rank."""
+    dist.recv_object_list(box := [None], 0, groups["cpu"])
+    return box[0]

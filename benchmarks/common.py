@@ -1,5 +1,6 @@
 """The large generated shapes, and timing side by side."""
 
+import re
 import statistics
 import tempfile
 from collections.abc import Callable
@@ -49,6 +50,11 @@ def events(shape: str) -> tuple[pd.DataFrame, pd.DataFrame]:
 def play_matrices(shape: str) -> tuple[csr_matrix, csr_matrix]:
     train, test = (csr_matrix((part.plays, (part.user, part.item)), SHAPES[shape][:2]) for part in events(shape))
     return train, test
+
+
+def peak_gigabytes() -> float:
+    """Of this process, on Linux."""
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 def side_by_side(contestants: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[list[float], Any]]:

@@ -28,7 +28,7 @@ class Ids:
         keys = {"length": pc.binary_length(distinct)} if is_text(distinct) else {}  # "9" before "10"
         table = pa.table({**keys, "id": distinct})
         ids = cls(distinct.take(pc.sort_indices(table, [(key, "ascending") for key in table.column_names])))
-        return ids, pc.index_in(_as_typed(found), ids.values).to_numpy()[places]
+        return ids, np.require(pc.index_in(_as_typed(found), ids.values).take(places), requirements="W")
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,10 +69,12 @@ class Ids:
 
 def distinct_cells(column: pa.ChunkedArray) -> tuple[pa.Array, ndarray]:
     """Each cell that occurs, once, and each row's place among them."""
-    chunks = pc.dictionary_encode(column).unify_dictionaries().chunks
-    cells, places = chunks[0].dictionary, np.concatenate([chunk.indices for chunk in chunks], dtype=np.int32)
+    coded = pc.dictionary_encode(column)
+    coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
+    cells, places = coded.dictionary, np.asarray(coded.indices, np.int32)
     occurs = np.zeros(len(cells), bool)
-    occurs[places] = True
+    for piece in np.array_split(places, len(places) // 2**16 + 1):  # NumPy widens an index array before it is used
+        occurs[piece] = True
     return (cells, places) if occurs.all() else (cells.filter(occurs), (occurs.cumsum(dtype=np.int32) - 1)[places])
 
 

@@ -19,6 +19,7 @@ from penchant.datamodules.reading.header import find_header, is_plain_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table
 from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
+from penchant.kernels import in_parallel
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
 PADDING = " +"  # columns lined up with spaces
@@ -105,7 +106,7 @@ class TextTable(Table):
                 table = self._parse(columns, quoted)
             except (pa.ArrowInvalid, UnicodeError, OSError):
                 continue
-            table = pa.table({role: _tidy(table[role]) for role in columns})
+            table = pa.table(in_parallel(_tidy, table.columns), names=table.column_names)
             filled = _without_blank_rows(table)
             self.dropped = {**self.dropped, "empty in the columns used": len(table) - len(filled)}
             return filled
@@ -167,14 +168,12 @@ def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells without the spaces or quotes around them."""
     if not pa.types.is_dictionary(column.type):
         return pc.utf8_trim(column, ' "')
-    chunks = column.unify_dictionaries().chunks
-    if not chunks:
-        return column
-    cells = pc.utf8_trim_whitespace(chunks[0].dictionary)
+    coded = column.combine_chunks()
+    cells = pc.utf8_trim_whitespace(coded.dictionary)
     quoted = pc.match_substring_regex(cells, r'^"([^"]|"")*"$')
     if quoted.true_count:
         cells = pc.if_else(quoted, pc.replace_substring(pc.utf8_slice_codeunits(cells, 1, -1), '""', '"'), cells)
-    return pa.chunked_array([pa.DictionaryArray.from_arrays(chunk.indices, cells, safe=False) for chunk in chunks])
+    return pa.chunked_array([pa.DictionaryArray.from_arrays(coded.indices, cells, safe=False)])
 
 
 def _without_blank_rows(table: pa.Table) -> pa.Table:

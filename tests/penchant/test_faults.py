@@ -47,7 +47,9 @@ def ended(process):
 def test_a_signal_leaves_a_checkpoint_and_says_how_to_go_on(start, name, stop, capfd, monkeypatch):
     def signal_in_epoch_5():
         step = Model.on_train_epoch_start
-        Model.on_train_epoch_start = lambda model: step(model) or (model.current_epoch == 5 and os.kill(os.getpid(), stop))
+        Model.on_train_epoch_start = lambda model: (
+            step(model) or (model.current_epoch == 5 and os.kill(os.getpid(), stop))
+        )
 
     monkeypatch.setattr("penchant.board.show", lambda *_: None)
     settings = f"model={name}", "epochs=9", "data.split=none"

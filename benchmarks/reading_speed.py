@@ -1,0 +1,50 @@
+"""From a CSV file with text ids to training tensors, beside pandas: python -m benchmarks.reading_speed (Linux)"""
+
+import multiprocessing
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+from time import perf_counter
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import csr_matrix
+
+from benchmarks.common import events, peak_gigabytes
+from benchmarks.scale import written
+from penchant.recipe import Recipe
+
+
+def shuffled_with_text_ids() -> Iterator[pd.DataFrame]:
+    frame = events("films")[0][["user", "item", "plays"]].sample(frac=1, random_state=0)
+    yield frame.assign(user="user" + frame.user.astype(str), item="item" + frame["item"].astype(str))
+
+
+def by_penchant(path: Path | None) -> int:
+    return len(Recipe.from_keywords("ials", {"path": path}).dataset().everything())
+
+
+def by_pandas(path: Path) -> int:
+    frame = pd.read_csv(path, engine="pyarrow")
+    return csr_matrix((frame.plays.astype(np.float32), [pd.factorize(frame[side])[0] for side in ("user", "item")])).nnz
+
+
+def measure(name: str, path: Path) -> tuple[float, float, int]:
+    by_penchant(None)
+    before, start = peak_gigabytes(), perf_counter()
+    entries = {"penchant": by_penchant, "pandas": by_pandas}[name](path)
+    return perf_counter() - start, peak_gigabytes() - before, entries
+
+
+def main() -> None:
+    path, names = written("films-text.csv", shuffled_with_text_ids), ["penchant", "pandas"]
+    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
+        results = pool.starmap(measure, [(name, path) for name in names * 3], 1)
+    for turn, name in enumerate(names):
+        seconds, memory, entries = zip(*results[turn::2], strict=True)
+        spread = f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
+        print(f"{name:<9} {spread}  {max(memory):.2f} GB over the imports  {entries[0]:,} entries")
+
+
+if __name__ == "__main__":
+    main()

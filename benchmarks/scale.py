@@ -64,7 +64,7 @@ def kdd_items() -> Iterator[pd.DataFrame]:
 
 def catalogue() -> Iterator[pd.DataFrame]:
     """The music shape, and a long tail in which each further item has one play, up to 10 million."""
-    frame, (users, items, _) = events("music")[0][["user", "item", "plays"]], SHAPES["music"]
+    frame, users = events("music")[0][["user", "item", "plays"]], SHAPES["music"][0]
     tail = np.setdiff1d(np.arange(10_000_000, dtype=np.int32), frame["item"].unique())
     yield frame
     yield pd.DataFrame(

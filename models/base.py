@@ -63,6 +63,7 @@ class Model(LightningModule):
     user_tables: tuple[str, ...] = ()  # weights with a row for each user; `forget` also finds them by their shape
     usual_epochs, max_epochs = 30, 1000
     patience = 30  # epochs without a gain before training stops
+    update_share = 1 / 8  # of the first training's epochs
     stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
     # How several ranks train it: each solves its own rows exactly, or each descends and they merge their changes.
     distributes: ClassVar[Literal["solving", "merging"] | None] = None

@@ -37,9 +37,11 @@ class Bayes(TermModel, name="bayes"):
     class Settings(TermModel.Settings):
         optimizer: Literal["fused"]
         samples: Annotated[int, Field(ge=1, le=10_000)] | None
+        item_features: bool
         noise_prior: PositiveFloat | None
 
     usual_epochs, max_epochs, stops_early = 200, 10_000, False
+    update_share = 1 / 2  # it needs no burn-in, but as many draws
     kept: Tensor  # how many draws the tables hold
 
     def __init__(self, data: Interactions, settings: Any) -> None:
@@ -50,7 +52,7 @@ class Bayes(TermModel, name="bayes"):
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:
-        return super().needs(settings)._replace(item_features=True)
+        return super().needs(settings)._replace(item_features=settings.item_features)
 
     @property
     def width(self) -> int:
@@ -110,7 +112,7 @@ class Bayes(TermModel, name="bayes"):
             families.append(
                 self._sets(kernels.transposed(term.sets, data.item_count, term.sets.indices)[0], data.user_count)
             )
-        if (features := data.facts.features) is not None:
+        if self.settings.item_features and (features := data.facts.features) is not None:
             present = features.T != 0
             families.append(
                 Family(Sparse.from_counts(present.sum(1), present.nonzero()[:, 1].int()), features.T[present])

@@ -10,6 +10,7 @@ from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.kernels import Sparse
 from penchant.models.terms.time import DAY
+from penchant.models.timeline import Timeline
 
 NEIGHBORS, ITEM_FEATURES = 20, 32
 
@@ -71,12 +72,8 @@ class MetaFeatures(nn.Module):
         return torch.column_stack(columns).float()
 
     @cached_property
-    def _timeline(self) -> tuple[Tensor, Tensor, Tensor]:
-        """Every distinct time, the rows' keys by user and time, and the sum of the values before each key."""
-        assert self.data.times is not None
-        moments, places = self.data.times.unique(return_inverse=True)
-        keys, order = (self.data.seen.rows.long() << 32 | places).sort(stable=True)
-        return moments, keys, nn.functional.pad(self.data.values[order].double().cumsum(0), (1, 0))
+    def timeline(self) -> Timeline:
+        return Timeline.of(self.data, self.data.values)
 
     def _rated(self, users: Tensor, count: Tensor, total: Tensor) -> Iterator[Tensor]:
         """How many of some rows a user has, and how far they lie from the user's mean."""
@@ -93,15 +90,12 @@ class MetaFeatures(nn.Module):
             found = (entries >= 0).float()
             yield from self._rated(users, lineages.sum_rows(found), lineages.sum_rows(found * data.values[entries]))
         if data.times is not None:
-            (moments, keys, sums), timed = self._timeline, times is not None
+            line, timed = self.timeline, times is not None
             times = self.now.expand(len(users)) if times is None else times
             yield self.days_ago(times)
             for reach in (0.5, 300, DAY / 2):  # the same moment, session and day
-                start, stop = (
-                    torch.searchsorted(keys, users.long() << 32 | torch.searchsorted(moments, times + side * timed))
-                    for side in (-reach, reach)
-                )
-                yield from self._rated(users, stop - start, (sums[stop] - sums[start]).float())
+                start, stop = (line.place(users, times + side * timed) for side in (-reach, reach))
+                yield from self._rated(users, stop - start, (line.sums[stop] - line.sums[start]).float())
 
     def forward(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         return torch.column_stack([self.users[users], self.items[items], *self._of_pair(users, items, times)])

@@ -38,7 +38,7 @@ class Softmax(FactorModel, name="softmax"):
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
         # A small catalogue has few near misses, and sharp scores would only learn its likes by heart.
-        yield "temperature", min(max(0.1 * (len(self.data) / 800_000) ** -0.22, 0.08), 0.2)
+        yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)
 
     def datamodule(self) -> PairsDataModule:
         return PairsDataModule(self.data, self.batch_size)

@@ -114,7 +114,11 @@ def read(path: str | os.PathLike) -> Contents:
                 raise InputError(
                     f"{path} holds a model named {about['model']}. Import its module first, or use --plugin."
                 )
-            return _assemble(about, {name: file.get_tensor(name).clone() for name in file.keys()})  # noqa: SIM118
+            mapped = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+            # Nothing may stay mapped, since the file can be replaced. The model copies its weights itself.
+            return _assemble(
+                about, {name: each if name.startswith("weights.") else each.clone() for name, each in mapped.items()}
+            )
     except InputError:
         raise
     except (SafetensorError, OSError, LookupError, ValueError, TypeError, RuntimeError) as error:

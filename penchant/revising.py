@@ -21,8 +21,6 @@ from penchant.models import Ensemble, Model
 from penchant.models.lifecycle import folded_in, for_users
 from penchant.recipe import Recipe
 
-WARM_SHARE = 8  # an update trains for this fraction of the original epochs
-
 log = logging.getLogger(__name__)
 
 
@@ -76,7 +74,7 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
 
     run = {
         "seed": seed,
-        "epochs": epochs or max(contents.metrics["epochs"] // WARM_SHARE, 1),
+        "epochs": epochs or max(int(contents.metrics["epochs"] * old.update_share), 1),
         "trainer": {"accelerator": old.device.type},
     }
     recipe = Recipe.from_keywords(type(old), old.settings.model_dump(), **run)

@@ -7,4 +7,5 @@ model:
   confidence: linear
   alpha: 40
   frequency_scaling: 0
+  popularity_damping: 0
   solver: exact

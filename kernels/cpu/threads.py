@@ -48,6 +48,7 @@ def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[R
     try:
         drain()
     finally:
+        futures = [future for future in futures if not future.cancel()]  # one that has not begun has nothing left to do
         wait(futures)
     for future in futures:
         future.result()

@@ -15,25 +15,28 @@ from penchant.kernels.sparse import Sparse
 TILE = 6  # queries scored at once: with one panel they fill AVX2's sixteen registers
 BLOCK = 384  # queries that share each stretch of the catalogue while it is in cache
 STRETCH = 8  # panels between two looks at the bound
+KEPT_FLOATS = 2**26
 SLACK = np.float32(1.001)  # covers float32 rounding in the norms and scores
 
 
 class Catalogue(NamedTuple):
-    """Item vectors by falling norm, in transposed panels of 16."""
+    """Item vectors by falling norm, in transposed panels of 16. Few searches get past the first `KEPT_FLOATS`."""
 
     panels: Tensor  # (panels, factors, 16)
+    vectors: ndarray  # from which later panels are made as they are needed
     items: ndarray  # the item at each position
     norms: ndarray
 
 
 def catalogue(vectors: Tensor) -> Catalogue:
     """Lay out item vectors for `top_k`. Worth keeping between calls."""
-    source = vectors.numpy()
+    source = vectors.contiguous().numpy()
     norms = np.sqrt(np.einsum("if,if->i", source, source))
     items = np.argsort(-norms).astype(np.int32)
-    panels = np.zeros((-(-len(items) // LANES), source.shape[1], LANES), np.float32)
-    _pack(source, items, panels)
-    return Catalogue(torch.from_numpy(panels), items, norms[items])
+    kept = items[: (KEPT_FLOATS // (source.shape[1] * STRETCH * LANES) + 1) * STRETCH * LANES]
+    panels = np.zeros((-(-len(kept) // LANES), source.shape[1], LANES), np.float32)
+    _pack(source, kept, panels)
+    return Catalogue(torch.from_numpy(panels), source, items, norms[items])
 
 
 def top_k(
@@ -49,11 +52,13 @@ def top_k(
     best = np.full((len(vectors), k), -1, np.int32), np.full((len(vectors), k), -np.inf, np.float32)
     filters = seen.indptr.numpy(), seen.indices.numpy(), rows.numpy().astype(np.int64)
     mask = None if allowed is None else allowed.numpy()
-    layout = Table(items.panels), items.items, items.norms
+    layout = Table(items.panels), len(items.panels), items.vectors, items.items, items.norms
 
     def search(start: int) -> None:
         active = np.arange(start, min(start + block, len(vectors)))
-        _search(vectors, norms, *layout, *filters, mask, *best, active, Table(torch.empty(TILE, LANES)))
+        spare = np.zeros((STRETCH, *items.panels.shape[1:]), np.float32)
+        scratch = active, Table(torch.empty(TILE, LANES)), spare, Table(torch.from_numpy(spare))
+        _search(vectors, norms, *layout, *filters, mask, *best, *scratch)
 
     block = min(BLOCK, TILE * (1 + len(vectors) // (TILE * torch.get_num_threads())))
     in_parallel(search, range(0, len(vectors), block))
@@ -99,7 +104,9 @@ def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scor
 def _search(
     queries: ndarray,
     query_norms: ndarray,
-    panels: Table,
+    kept: Table,
+    kept_count: int,
+    vectors: ndarray,
     items: ndarray,
     item_norms: ndarray,
     seen_indptr: ndarray,
@@ -110,6 +117,8 @@ def _search(
     best_scores: ndarray,
     active: ndarray,
     scores: Table,
+    spare: ndarray,
+    spare_panels: Table,
 ) -> None:
     count, k, first_query, last_query = len(active), best_items.shape[1], active[0], active[-1]
     panel_count = -(-len(items) // LANES)
@@ -122,10 +131,13 @@ def _search(
         count = remaining
         if count == 0:
             break
+        panels, first = (kept, 0) if stretch < kept_count else (spare_panels, stretch)
+        if stretch >= kept_count:
+            _pack(vectors, items[stretch * LANES : (stretch + STRETCH) * LANES], spare)
         for start in range(0, count, TILE):
             tile = active[start : min(start + TILE, count)]
             for panel in range(stretch, min(stretch + STRETCH, panel_count)):
-                _score_tile(queries, tile, panels, panel, scores)
+                _score_tile(queries, tile, panels, panel - first, scores)
                 for slot, query in enumerate(tile):
                     if not reaches(scores[slot], best_scores[query, 0]):
                         continue

@@ -10,8 +10,7 @@ from penchant import kernels
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError
 from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
-
-DAY = 86_400
+from penchant.models.terms.time import DAY
 
 
 class Neighbors(RatingTerm, name="neighbors"):

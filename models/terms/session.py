@@ -2,22 +2,12 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from penchant.models.terms.base import Feature, Query, RatingTerm
-
-
-class Timeline(NamedTuple):
-    """The training ratings by user and time."""
-
-    moments: Tensor  # every distinct time
-    keys: Tensor  # the user, then the time's place among `moments`
-    times: Tensor
-    run_starts: Tensor  # where each rating's run begins
-    sums: Tensor  # of the ratings before each place
+from penchant.models.timeline import Timeline
 
 
 class Session(RatingTerm, name="session"):
@@ -31,21 +21,21 @@ class Session(RatingTerm, name="session"):
 
     @cached_property
     def timeline(self) -> Timeline:
-        moments, places = self.times.unique(return_inverse=True)
-        keys, order = (self.data.seen.rows.long() << 32 | places).sort(stable=True)
-        times = self.times[order]
+        return Timeline.of(self.data, self.ratings)
+
+    @cached_property
+    def run_starts(self) -> Tensor:
+        """Where each rating's run begins on the timeline."""
+        _, keys, times, _ = self.timeline
         opens_run = torch.ones_like(keys, dtype=torch.bool)
         opens_run[1:] = (times.diff() >= self.settings.session_gap) | ((keys >> 32).diff() != 0)
-        run_starts = (torch.arange(len(keys), device=keys.device) * opens_run).cummax(0).values
-        return Timeline(
-            moments, keys, times, run_starts, torch.nn.functional.pad(self.ratings[order].double().cumsum(0), (1, 0))
-        )
+        return (torch.arange(len(keys), device=keys.device) * opens_run).cummax(0).values
 
     def features(self, query: Query) -> Iterator[Feature]:
         line, first = self.timeline, self.data.seen.indptr[query.users]
-        end = torch.searchsorted(line.keys, query.users.long() << 32 | torch.searchsorted(line.moments, query.times))
+        end = line.place(query.users, query.times)
         in_run = (end > first) & (query.times - line.times[end - 1] < self.settings.session_gap)
-        start = line.run_starts[end - 1]
+        start = self.run_starts[end - 1]
         mood = (line.sums[end] - line.sums[start]) / (end - start) - (line.sums[end] - line.sums[first]) / (end - first)
         lengths = (end - start).clamp(1, 16).log2()
         yield Feature.each("mood", "weight", "user", lengths, 0.3 * mood, where=in_run & (start > first))

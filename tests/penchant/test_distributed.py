@@ -100,3 +100,21 @@ def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):
     subprocess.run(local, cwd=tmp_path, check=True, capture_output=True)
     assert same_weights(penchant.load(tmp_path / "run"), penchant.load(tmp_path / "whole"))
     assert json.loads((tmp_path / "run/metrics.json").read_text())["gain"]["ndcg@10"] > 0
+
+
+@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
+def test_a_launchers_jobs_share_one_search(launcher, listens, tmp_path):
+    listens.to_csv(tmp_path / "plays.csv", index=False)
+    sweep = f"-m hydra/launcher={launcher} sweep=optuna sweep.worker=0,1 sweep.trials=4 out=tuned"
+    settings = "model=ials model.factors=8 epochs=2 data.path=plays.csv threads=1 trainer.accelerator=cpu"
+    done = subprocess.run(
+        [sys.executable, TRAIN, *sweep.split(), *settings.split()],
+        cwd=tmp_path,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+    assert done.returncode == 0, done.stderr
+    [journal] = tmp_path.glob("tuned/*/journal.log")
+    assert 4 <= len(list(journal.parent.glob("*/model.safetensors"))) <= 5
+    assert "Ranked by validation" in done.stdout

@@ -7,6 +7,7 @@ import resource
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 
@@ -55,7 +56,7 @@ def test_a_signal_leaves_a_checkpoint_and_says_how_to_go_on(start, name, stop, c
     settings = f"model={name}", "epochs=9", "data.split=none"
     assert ended(start(*settings, "out=a run", before=signal_in_epoch_5)) == 128 + stop
     assert "'out=a run' resume=true" in capfd.readouterr().err
-    assert os.listdir("a run/checkpoints").count("train.ckpt") == 1
+    assert Path("a run/checkpoints/train.ckpt").exists()
     assert ended(start(*settings, "out=a run", "resume=true")) == ended(start(*settings, "out=whole")) == 0
     assert same_weights(penchant.load("a run"), penchant.load("whole"))
 
@@ -72,7 +73,7 @@ def test_kills_at_random_moments_change_nothing(start, monkeypatch):
         assert ended(process) in (0, -signal.SIGKILL)
     assert ended(start("model=bpr", "out=killed", "resume=true")) == 0
     assert same_weights(penchant.load("killed"), penchant.load("whole"))
-    assert not [name for name in os.listdir("killed") + os.listdir("killed/checkpoints") if name.startswith(".")]
+    assert not list(Path("killed").rglob(".*"))
 
 
 @pytest.mark.parametrize("room", [10_000, 100_000])

@@ -47,10 +47,10 @@ class Dataset:
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
         self.label, self.columns = reading.label, reading.columns
-        self.users, self.items, self.rows = reading.users, reading.items, reading.rows
+        self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
-        self.rows = self.rows.by_pair()
+        self.rows = Rows.sorted(columns)
         if needs.feedback is None and settings.min_value is None and settings.path is not None:
             self.feedback = self.apparent_feedback()
         if settings.k_core is not None:

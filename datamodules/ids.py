@@ -1,6 +1,6 @@
 """The map between users' ids and dense numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -28,7 +28,10 @@ class Ids:
         keys = {"length": pc.binary_length(distinct)} if is_text(distinct) else {}  # "9" before "10"
         table = pa.table({**keys, "id": distinct})
         ids = cls(distinct.take(pc.sort_indices(table, [(key, "ascending") for key in table.column_names])))
-        return ids, np.require(pc.index_in(_as_typed(found), ids.values).take(places), requirements="W")
+        numbers, rows = pc.index_in(_as_typed(found), ids.values).to_numpy(), np.empty(len(places), np.int32)
+        for piece in _pieces(len(places)):
+            numbers.take(places[piece], out=rows[piece], mode="clip")
+        return ids, rows
 
     def __len__(self) -> int:
         return len(self.values)
@@ -67,14 +70,19 @@ class Ids:
         return self.values.take(numbers).to_pandas()
 
 
+def _pieces(count: int) -> Iterator[slice]:
+    """NumPy widens an array of indices before it uses it, which is cheap only while that stays in cache."""
+    return (slice(start, start + 2**16) for start in range(0, count, 2**16))
+
+
 def distinct_cells(column: pa.ChunkedArray) -> tuple[pa.Array, ndarray]:
     """Each cell that occurs, once, and each row's place among them."""
     coded = pc.dictionary_encode(column)
     coded = coded.chunk(0) if coded.num_chunks == 1 else coded.combine_chunks()
     cells, places = coded.dictionary, np.asarray(coded.indices, np.int32)
     occurs = np.zeros(len(cells), bool)
-    for piece in np.array_split(places, len(places) // 2**16 + 1):  # NumPy widens an index array before it is used
-        occurs[piece] = True
+    for piece in _pieces(len(places)):
+        occurs[places[piece]] = True
     return (cells, places) if occurs.all() else (cells.filter(occurs), (occurs.cumsum(dtype=np.int32) - 1)[places])
 
 

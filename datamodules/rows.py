@@ -10,6 +10,10 @@ from numpy import ndarray
 from penchant import kernels
 
 
+def _in_order(users: ndarray, items: ndarray) -> bool:
+    return bool(np.all(users[1:] >= users[:-1]) and np.all((users[1:] > users[:-1]) | (items[1:] >= items[:-1])))
+
+
 @dataclass(frozen=True)
 class Rows:
     users: ndarray  # int32
@@ -46,16 +50,17 @@ class Rows:
 
     def by_pair(self) -> "Rows":
         """Sorted by user and then item. The repeats of a pair keep their order."""
-        user_steps, item_steps = self.users[1:] > self.users[:-1], self.items[1:] >= self.items[:-1]
-        if np.all(user_steps | (item_steps & (self.users[1:] == self.users[:-1]))):
-            return self
-        return self._sorted_by("items")._sorted_by("users")
+        return Rows.sorted(self.columns)
 
-    def _sorted_by(self, key: str) -> "Rows":
-        keys = self.columns[key]
-        columns = map(torch.from_numpy, self.columns.values())
-        _, grouped = kernels.group_by(torch.from_numpy(keys), int(keys.max()) + 1, *columns)
-        return Rows(**{name: column.numpy() for name, column in zip(self.columns, grouped, strict=True)})
+    @classmethod
+    def sorted(cls, columns: dict[str, ndarray]) -> "Rows":
+        """`by_pair`, replacing one column of the dict at a time, so that large data is never held twice."""
+        if not _in_order(columns["users"], columns["items"]):
+            for key in ("items", "users"):
+                keys, groups = torch.from_numpy(columns[key]), int(columns[key].max()) + 1
+                for name in columns:
+                    columns[name] = kernels.group_by(keys, groups, torch.from_numpy(columns[name]))[1][0].numpy()
+        return cls(**columns)
 
     def opens_pair(self) -> ndarray:
         """Whether each row is the first of its pair, among rows sorted by pair."""

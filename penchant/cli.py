@@ -163,7 +163,9 @@ def update(
     rows: Rows,
     output: ModelOutput = None,
     in_place: InPlace = False,
-    epochs: Annotated[int | None, typer.Option(min=1, help="By default, a small share of the first training's.")] = None,
+    epochs: Annotated[
+        int | None, typer.Option(min=1, help="By default, a small share of the first training's.")
+    ] = None,
 ) -> None:
     """Take in new rows, users and items."""
     destination, newer = _destination(model, output, in_place), _load(model).update(rows, epochs=epochs)

@@ -16,6 +16,7 @@ from penchant.datamodules.reading.table import Table
 from penchant.errors import InputError
 
 MAX_VALUE = 1e12  # sums of squares must stay within float32
+ROWS_AT_ONCE = 2**20
 LATEST_SECOND = 1e11  # the year 5138: larger times count in finer units
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
 GROUP_MARKS = "' \u00a0\u202f"
@@ -58,7 +59,7 @@ class Cells:
 
     def numbers(self, decimal: str | None) -> ndarray:
         with np.errstate(over="ignore"):
-            numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers().astype(np.float32)
+            numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers(pa.float32())
         self.refuse(~np.isfinite(numbers), "is not a finite number")
         self.refuse((numbers > MAX_VALUE) | (numbers < -MAX_VALUE), f"is beyond the limit of ±{MAX_VALUE:g}")
         return numbers
@@ -70,7 +71,7 @@ class Cells:
         elif self._is_text:
             seconds = self._parsed_times(day_first)
         else:
-            seconds = _epoch_seconds(self._typed_numbers())
+            seconds = _epoch_seconds(self._typed_numbers(pa.float64()))
         self.refuse(
             ~np.isfinite(seconds), "is not a time. Use Unix time or 2024-03-14 09:30, or set data.columns.time=false"
         )
@@ -80,9 +81,9 @@ class Cells:
     def _is_text(self) -> bool:
         return is_text(self.column) or pa.types.is_dictionary(self.column.type)
 
-    def _typed_numbers(self) -> ndarray:
+    def _typed_numbers(self, kind: pa.DataType) -> ndarray:
         try:
-            return np.require(self.column.cast(pa.float64(), safe=False).to_numpy(), requirements="W")
+            return _filled(self.column, kind, safe=False)
         except pa.ArrowException:
             raise self.table.unclear(f"the {self.role} column holds {self.column.type}, not numbers") from None
 
@@ -110,7 +111,7 @@ class Cells:
 
     def _parsed_times(self, day_first: bool | None) -> ndarray:
         with suppress(pa.ArrowInvalid):
-            return _epoch_seconds(self.column.cast(pa.float64()).to_numpy().copy())
+            return _epoch_seconds(_filled(self.column, pa.float64(), safe=True))
         text, places = self._distinct_text()
         numbers = _read_numbers(text, ".", ",")
         if np.isfinite(numbers).mean() > 0.5:
@@ -130,6 +131,14 @@ class Cells:
         if np.isfinite(first).all() and np.isfinite(second).all():
             self.refuse((first != second)[places], hint)
         return max(first, second, key=lambda reading: np.isfinite(reading).sum())
+
+
+def _filled(column: pa.ChunkedArray, kind: pa.DataType, safe: bool) -> ndarray:
+    """Cast a piece at a time, so that there is only one copy. A missing cell is NaN."""
+    numbers = np.empty(len(column), kind.to_pandas_dtype())
+    for start in range(0, len(column), ROWS_AT_ONCE):
+        numbers[start : start + ROWS_AT_ONCE] = column.slice(start, ROWS_AT_ONCE).cast(kind, safe=safe).to_numpy()
+    return numbers
 
 
 def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> ndarray:

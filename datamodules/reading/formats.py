@@ -69,6 +69,8 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     cells = cells_of(table, roles)
     spread = in_parallel if len(cells["user"].column) > MANY_ROWS else map
     (users, user_numbers), (items, item_numbers) = spread(Cells.ids, [cells.pop("user"), cells.pop("item")])
+    if len(user_numbers) > MANY_ROWS:
+        pa.default_memory_pool().release_unused()
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
     if len(user_numbers) > MANY_ROWS:

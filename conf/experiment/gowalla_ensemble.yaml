@@ -1,0 +1,18 @@
+# @package _global_
+# Gowalla, in the LightGCN split: data.path is its train.txt and data.test_path its test.txt. Both download by default.
+# The settings and epochs were chosen on a random 10% of train.txt, and the blender learns from such a part.
+defaults:
+  - override /model: ensemble
+  - override /data: gowalla
+
+data:
+  split: random
+model:
+  blender: meta
+  candidates: 60
+  members:
+    - {model: ials, epochs: 4, factors: 1024, confidence: linear, alpha: 30, regularization: 60,
+       popularity_damping: 0.4}
+    - {model: bpr, epochs: 120, candidates: 64, learning_rate: 0.04, regularization: 0.04}
+    - {model: softmax, epochs: 100, temperature: 0.085, negative_weight: 1.25, dropout: 0.2, learning_rate: 0.01}
+    - {model: itemknn, neighbors: 300, shrinkage: 3, popularity: 0.25}

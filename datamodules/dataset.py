@@ -197,11 +197,11 @@ class Dataset:
 
 def _refuse_overlap(settings: DataSettings) -> None:
     """A folder of parts that also holds the test file would train on it."""
-    if isinstance(settings.path, str | Path) and "#" not in Path(settings.path).name:
+    if isinstance(settings.path, str | Path):
         parts = {part.resolve() for part in files_of(settings.path)}
         for name in ("val_path", "test_path"):
             other = getattr(settings, name)
-            if len(parts) > 1 and isinstance(other, str | Path) and "#" not in Path(other).name:
+            if len(parts) > 1 and isinstance(other, str | Path):
                 for shared in parts.intersection(part.resolve() for part in files_of(other)):
                     raise InputError(f"{shared} is in both data.path and data.{name}. Narrow data.path with a glob.")
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from penchant.errors import InputError
+from penchant.errors import InputError, TooLarge
 
 MAX_IDS = 200_000_000  # users, and items
 MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
@@ -27,7 +27,7 @@ def require_memory(needed: float, job: str, remedy: str, free: float | None = No
         return
     free = free_memory() if free is None else free
     if needed > free:
-        raise InputError(f"{job} needs about {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB are free. {remedy}")
+        raise TooLarge(f"{job} needs about {needed / 2**30:,.1f} GiB, but {free / 2**30:,.1f} GiB are free. {remedy}")
 
 
 def require_count(count: int, limit: int, things: str, label: str, remedy: str) -> None:

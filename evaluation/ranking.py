@@ -10,6 +10,7 @@ from penchant import kernels
 from penchant.evaluation.bootstrap import groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
+from penchant.evaluation.monitors import MONITORS
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.kernels import Sparse
 
@@ -26,7 +27,7 @@ class RankingExam:
     Users with nothing to train on are left out.
     """
 
-    monitor = "ndcg@10"
+    monitor = MONITORS["implicit"]
     higher_is_better = True
 
     def __init__(

@@ -11,6 +11,7 @@ from torchmetrics.functional.classification import binary_auroc
 from penchant.evaluation.bootstrap import GROUPS, groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.exam import Scorer, sample
+from penchant.evaluation.monitors import MONITORS
 
 POWERS = {"rmse": 0.5, "mae": 1, "log_loss": 1}  # each metric is a power of a mean error
 VALIDATION_ROWS = 200_000
@@ -28,7 +29,7 @@ class RatingExam:
         rows = sample(torch.arange(len(users), device=users.device), None if final else VALIDATION_ROWS)
         self.pairs, self.values = (users[rows], items[rows], None if times is None else times[rows]), values[rows]
         self.labels, self.final = labels, final
-        self.monitor = "log_loss" if labels else "rmse"
+        self.monitor = MONITORS["labels" if labels else "ratings"]
         self.cost = float(EXAMPLES_PER_ROW * len(rows))
 
     def measure(self, scorer: Scorer) -> dict[str, float]:

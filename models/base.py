@@ -175,6 +175,10 @@ class Model(LightningModule):
         for name, tensor in weights.items():
             (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
 
+    def blank(self, data: Interactions) -> Self:
+        """A model of the same structure for other users, whose weights are yet to be set."""
+        return type(self)(data, self.settings)
+
     def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
         """The state with only the `kept` users, or given None with that many new ones at zero."""
         weights = self.state_dict()

@@ -21,7 +21,7 @@ from penchant.models.term_model import TermModel
 from penchant.models.terms.base import KEY_BITS
 
 BURN_IN = 0.15  # the share of the sweeps that is not kept
-KEPT_FLOATS = 2**26  # by default, over all kept draws
+KEPT_FLOATS, MIN_SAMPLES = 2**26, 8  # by default, over all kept draws
 
 
 class Bayes(TermModel, name="bayes"):
@@ -54,6 +54,12 @@ class Bayes(TermModel, name="bayes"):
     def needs(cls, settings: Any) -> Needs:
         return super().needs(settings)._replace(item_features=settings.item_features)
 
+    @classmethod
+    def training_bytes(cls, data: Interactions, settings: Any) -> int:
+        return 4 * (data.user_count + data.item_count) * settings.factors * (
+            settings.samples or MIN_SAMPLES
+        ) + 32 * len(data)
+
     @property
     def width(self) -> int:
         return self.settings.factors * self.settings.samples
@@ -67,7 +73,7 @@ class Bayes(TermModel, name="bayes"):
         yield "terms", ["implicit", *["date", "session"] * (data.times is not None)]
         yield from super().suited_settings()
         floats = (data.user_count + data.item_count) * (1 + len(self.settings.terms)) * max(self.settings.factors, 1)
-        yield "samples", min(max(KEPT_FLOATS // floats, 8), 100)
+        yield "samples", min(max(KEPT_FLOATS // floats, MIN_SAMPLES), 100)
 
     def initialize(self) -> None:
         self.scale.fit(self.data.values)

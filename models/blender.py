@@ -64,13 +64,15 @@ class Blender(nn.Module):
         inputs, targets, _ = lessons.where(slice(None, None, len(lessons.users) // LINEAR_ROWS + 1))
         deviations, means = torch.std_mean(inputs[:, :columns].double(), 0)
         deviations = deviations.where(deviations > 0, 1)
-        # Members agree so closely that a light penalty would let them cancel each other's noise.
+        # Ratings are fitted as a correction to the members' mean, so that few rows leave the blend near that.
+        even = 0 if chance else 1 / columns
+        targets = targets - even * inputs[:, :columns].sum(1)
         line = LogisticRegression(max_iter=300) if chance else Ridge(alpha=30)
         with threadpool_limits(torch.get_num_threads()):
             line.fit(((inputs[:, :columns] - means) / deviations).numpy(), targets.numpy())
         weights = torch.from_numpy(line.coef_).flatten() / deviations
         self.weights = torch.cat(
-            [weights, torch.tensor(line.intercept_, device="cpu").view(1) - weights @ means]
+            [weights + even, torch.tensor(line.intercept_, device="cpu").view(1) - weights @ means]
         ).float()
         return self
 

@@ -41,6 +41,7 @@ class Ensemble(Model, name="ensemble"):
     """
 
     class Settings(Model.Settings):
+        optimizer: Literal["adam"] = "adam"  # unused: each member has its own
         members: Members | None
         usual_members: dict[Feedback, Members]
         feedback: Feedback | None
@@ -87,6 +88,12 @@ class Ensemble(Model, name="ensemble"):
     @property
     def member_columns(self) -> int:
         return len(self.listed) * (3 if self.feedback == "implicit" else 1)
+
+    def averaging_blender(self) -> Blender:
+        """The members count alike: their predictions, or where a score lies in their lists."""
+        blender, each = Blender(), [0.0, 1.0, 0.0] if self.feedback == "implicit" else [1.0]
+        blender.weights = blender.mix.new_tensor([*each * len(self.listed), 0]) / len(self.listed)
+        return blender.to(self.device)
 
     def inputs(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         opinions = [ranker.predict(users, items, times) for ranker in self.rankers]
@@ -165,6 +172,11 @@ class Ensemble(Model, name="ensemble"):
     def fold_in(self, newcomers: Self) -> None:
         for member, theirs in zip(self.listed, newcomers.listed, strict=True):
             member.fold_in(theirs)
+
+    def blank(self, data: Interactions) -> Self:
+        other = super().blank(data)
+        other.blender = self.blender
+        return other
 
     def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
         return self.state_dict() | {

@@ -13,11 +13,6 @@ from penchant.models.base import Model
 Kind = TypeVar("Kind", bound=Model)
 
 
-def _blank(kind: type[Kind], data: Interactions, settings: Any) -> Kind:
-    with torch.random.fork_rng(devices=[]):
-        return kind(data, settings).eval()
-
-
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
     """Tensors that `initialize` would have sized take the given sizes. Each leaves `weights` once it is copied."""
     ours = model.state_dict(keep_vars=True)
@@ -32,14 +27,16 @@ def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
 
 
 def restored(kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
-    model = _blank(kind, data, settings)
+    with torch.random.fork_rng(devices=[]):
+        model = kind(data, settings).eval()
     take_weights(model, weights)
     return model
 
 
 def for_users(model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
     """The same item weights, shared, for the users of `data`: the `kept` ones, or given None new ones at zero."""
-    other = _blank(type(model), data, model.settings)
+    with torch.random.fork_rng(devices=[]):
+        other = model.blank(data).eval()
     weights = model.weights_for(kept, data.user_count)
     for name, tensor in other.state_dict(keep_vars=True).items():
         if kept is not None and tensor.dim() and tensor.numel() and len(tensor) != len(weights[name]):  # a user table

@@ -45,9 +45,19 @@ class Merging(Callback):
                 steps = module.data.item_counts / self.per_epoch if counted else None
                 self.tables.append((table.detach(), rows, table.detach()[rows], steps))
 
-    @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, number: int) -> None:
-        done, due = (each * self.per_epoch // int(trainer.num_training_batches) for each in (number, number + 1))
-        for _ in range(due - done):
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        self.done = 0
+
+    def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, number: int) -> None:
+        """All merges but one precede the last batch, in which the ranks add up their losses."""
+        self._merge_until((number + 1) * self.per_epoch // int(trainer.num_training_batches) - 1)
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
+        if trainer.is_last_batch:
+            self._merge_until(self.per_epoch)
+
+    def _merge_until(self, due: int) -> None:
+        while self.done < due:
             for table in self.tables:
                 merge(*table)
+            self.done += 1

@@ -60,25 +60,25 @@ class Blending(Learner):
         lessons = Lessons(*map(torch.cat, zip(*parts, strict=True)))
         log.info(f"Blending on {len(lessons.users):,} held-out pairs.")
 
+        return ensemble, self._blend(ensemble, lessons, exam)
+
+    def _blend(self, ensemble: Ensemble, lessons: Lessons, exam: Exam) -> dict[str, float]:
+        """Give the ensemble its blender, and return that kind's figures."""
         folds = 2 if len(lessons.users) > 200_000 else 4
         crossed = [self._blenders(ensemble, lessons.where(lessons.users % folds != fold)) for fold in range(folds)]
-        for blend, title in BLENDS.items():
-            ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
-            self.figures[title] = {"val": exam.measure(Ranker(ensemble))}
-        chosen = (
-            self.settings.blender
-            or {title: blend for blend, title in BLENDS.items()}[self._best(list(BLENDS.values()), exam)]
-        )
-        ensemble.blender = CrossFitted([blenders[chosen] for blenders in crossed])
-        figures = exam.measure(Ranker(ensemble))
 
-        self.blenders, self.settings = (
-            self._blenders(ensemble, lessons),
-            self.settings.model_copy(update={"blender": chosen}),
-        )
+        def measure(blend: str) -> dict[str, float]:
+            ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
+            return exam.measure(Ranker(ensemble))
+
+        self.figures |= {title: {"val": measure(blend)} for blend, title in BLENDS.items()}
+        best = self._best(list(BLENDS.values()), exam)
+        chosen = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
+        figures, self.blenders = measure(chosen), self._blenders(ensemble, lessons)
+        self.settings = self.settings.model_copy(update={"blender": chosen})
         ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
         ensemble.blender = self.blenders[chosen]
-        return ensemble, figures
+        return figures
 
     def _best(self, names: list[str], exam: Exam) -> str:
         return (max if exam.higher_is_better else min)(names, key=lambda name: self.figures[name]["val"][exam.monitor])
@@ -118,19 +118,13 @@ class Blending(Learner):
     def _blenders(self, ensemble: Ensemble, lessons: Lessons) -> dict[str, Blender]:
         columns, chance = ensemble.member_columns, self.feedback != "ratings"
         if len(lessons.targets.unique()) < 2:
-            return dict.fromkeys(BLENDS, self._mean_of(ensemble))
+            return dict.fromkeys(BLENDS, ensemble.averaging_blender())
         line = Blender().fit_line(lessons, columns, chance)
         blenders = {"linear": line} | {
             blend: copy.deepcopy(line).fit_trees(lessons, count, chance, ensemble.settings, self.recipe.run.seed)
             for blend, count in (("trees", columns), ("meta", lessons.inputs.shape[1]))
         }
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
-
-    def _mean_of(self, ensemble: Ensemble) -> Blender:
-        """With nothing to learn from, the members count alike."""
-        blender, each = Blender(), [0.0, 1.0, 0.0] if self.feedback == "implicit" else [1.0]
-        blender.weights = blender.mix.new_tensor([*each * len(self.members), 0]) / len(self.members)
-        return blender.to(ensemble.device)
 
     def fit(self, data: Interactions, stage: str) -> Model:
         if not self.blenders and (split := holdout.split(self.dataset, self.recipe.run.seed, always_validate=True)):
@@ -141,7 +135,7 @@ class Blending(Learner):
         ensemble = self._ensemble_on(data, stage)
         if not self.blenders:
             log.warning("There are too few rows to fit a blender on, so the members are averaged.")
-        ensemble.blender = self.blenders[self.settings.blender] if self.blenders else self._mean_of(ensemble)
+        ensemble.blender = self.blenders[self.settings.blender] if self.blenders else ensemble.averaging_blender()
         return ensemble
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:

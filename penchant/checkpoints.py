@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from penchant.atomic import replacing
@@ -22,7 +23,11 @@ class CheckpointFile(TorchCheckpointIO):
     """Whole or absent, and on the first rank's disk alone. Lightning's own holds two more copies in memory."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        ours, *others = (ranks.gathered(checkpoint) or [{}]) if ranks.count() > 1 else [checkpoint]
+        ours, *others = (
+            (ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))) or [{}])
+            if ranks.count() > 1
+            else [checkpoint]
+        )
         if ours:
             with replacing(Path(path)) as draft, draft.open("wb") as file:
                 try:

@@ -14,8 +14,7 @@ from rich.table import Table
 
 from penchant.atomic import replacing
 from penchant.errors import InputError
-
-METRICS = "ndcg@10", "rmse", "log_loss"
+from penchant.evaluation.monitors import HIGHER_IS_BETTER, MONITORS
 
 
 @dataclass
@@ -61,7 +60,7 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
     grouped: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
     for folder, (metrics, config) in _runs(paths).items():
         figures, data = metrics.get("val") or metrics.get("test", {}), config["data"] | {"fold": None}
-        if metric := next((name for name in METRICS if name in figures), None):
+        if metric := next((name for name in MONITORS.values() if name in figures), None):
             title = (
                 f"{metric} on {data['path'] or 'the built-in data'}, {metrics['data']['interactions']:,} interactions"
             )
@@ -76,7 +75,7 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
         entries = list(board.values())
         _label(entries)
         part = "val" if all(entry.values("val") for entry in entries) else "test"
-        entries.sort(key=lambda entry: mean(entry.values(part) or [0]), reverse=entries[0].metric == "ndcg@10")
+        entries.sort(key=lambda entry: mean(entry.values(part) or [0]), reverse=entries[0].metric in HIGHER_IS_BETTER)
         found[title if title not in found else f"{title} ({number})"] = entries
     return found
 

@@ -12,6 +12,10 @@ class Diverged(InputError):
     """The settings made the loss or the weights blow up."""
 
 
+class TooLarge(InputError):
+    """The job would not fit in memory."""
+
+
 class RankLost(InputError):
     """Another process of a distributed job has gone."""
 

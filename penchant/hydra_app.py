@@ -4,7 +4,6 @@ import logging
 import os
 import re
 import sys
-import zlib
 from datetime import datetime
 from pathlib import Path
 from typing import Any, cast
@@ -87,18 +86,21 @@ def _trial(composed: DictConfig) -> float | None:
     state, config = HydraConfig.get(), cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
     name, overrides = state.runtime.choices["model"], list(map(as_typed, state.overrides.task))
     sweeping = state.mode == RunMode.MULTIRUN
+    out = Path(state.sweep.dir if sweeping else config["out"])
     with notes():  # a launcher may have started this process
         try:
+            with slow_imports():
+                from penchant.run import run
             if "sweep" in config:
-                folder = _search_folder(state.sweep.dir, name, overrides) if sweeping else config["out"]
-                return _search(name, config | {"out": folder}, overrides, Path(state.sweep.dir if sweeping else folder))
+                from penchant.search import Search, folder_name
+
+                config["out"] = str(out / folder_name(name, overrides) if sweeping else out)
+                return Search(name, config, overrides, out).run()
             if sweeping:
                 log.info(f"\nTrial {state.job.num}: {' '.join(overrides)}")
                 config["out"] = os.path.relpath(state.runtime.output_dir)
                 config["refit"] &= any(override.startswith("refit=") for override in overrides)
-            with slow_imports():
-                from penchant.run import run
-            return next(iter(run(name, config).get("val", {}).values()), None)
+            return next(iter(run(name, config, out).get("val", {}).values()), None)
         except InputError as error:
             if sweeping:
                 raise  # Hydra runs the other trials first
@@ -111,17 +113,3 @@ def as_typed(override: str) -> str:
     if (key in PATHS or COLUMN.fullmatch(key)) and re.fullmatch("'.*'", value):
         value = value[1:-1].replace("\\'", "'").replace(r"\${", "${")
     return f"{key}={value}"
-
-
-def _search_folder(sweep: str, name: str, overrides: list[str]) -> str:
-    """Jobs share a search if they differ only in `sweep.*`. A resumed one finds it again."""
-    own = sorted(
-        each for each in overrides if re.match(r"(data|model|seed|experiment)\b", each) and each != f"model={name}"
-    )
-    return str(Path(sweep) / f"{name}-{zlib.crc32(' '.join(own).encode()):08x}")
-
-
-def _search(name: str, config: dict[str, Any], overrides: list[str], out: Path) -> float:
-    with slow_imports():
-        from penchant.search import Search
-    return Search(name, config, overrides, out).run()

@@ -3,6 +3,8 @@
 import copy
 import logging
 import shlex
+import shutil
+import zlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,16 +14,13 @@ from lightning import Callback, LightningModule, Trainer
 from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
 from optuna.trial import TrialState
 
-from penchant.account import describe_data
-from penchant.datamodules import holdout
-from penchant.distributed import ranks_for
-from penchant.errors import Diverged, InputError
+from penchant.errors import Diverged, InputError, TooLarge
+from penchant.evaluation.monitors import HIGHER_IS_BETTER, MONITORS
 from penchant.fitting import Outputs
 from penchant.kernels import ranks
 from penchant.recipe import Recipe
-from penchant.run import resumable
+from penchant.run import prepared
 from penchant.run_folder import RunFolder, identity
-from penchant.scoped import thread_limit
 from penchant.training import train
 
 STARTUP_TRIALS = 8  # drawn at random, and never pruned
@@ -58,27 +57,35 @@ def rounded(settings: dict[str, Any]) -> dict[str, Any]:
     return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}
 
 
+def _about_the_model(overrides: list[str]) -> list[str]:
+    return [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
+
+
+def folder_name(name: str, overrides: list[str]) -> str:
+    """Jobs share a search if they differ only in `sweep.*`, and a resumed one finds it again."""
+    settings = sorted(each for each in _about_the_model(overrides) if not each.startswith("threads="))
+    return f"{name}-{zlib.crc32(' '.join(settings).encode()):08x}"
+
+
 class Search:
     def __init__(self, name: str, config: dict[str, Any], overrides: list[str], out: Path) -> None:
         """`out` is the user's, which holds this search's folder in a sweep."""
         self.recipe, self.config, self.out = Recipe.from_config(name, config), config, out
         assert self.recipe.run.sweep is not None
         self.sweep, self.folder = self.recipe.run.sweep, Path(config["out"]).expanduser()
-        self.overrides = [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
+        self.overrides = _about_the_model(overrides)
         fixed = {each.partition("=")[0].removeprefix("model.") for each in overrides}
+        self.is_shared = "sweep.worker" in fixed
         self.space = {name: values for name, values in self.recipe.search.items() if values and name not in fixed}
         if not self.space:
             raise InputError(f"{name} has no setting left to search. List some under `search` in its config.")
 
     def run(self) -> float:
-        with thread_limit(self.recipe.run.threads), resumable(self.out), ranks_for(self.recipe):
-            self.dataset = self.recipe.dataset()
-            split = holdout.split(self.dataset, self.recipe.run.seed)
-            describe_data(self.dataset, split)
+        with prepared(self.recipe, self.out) as (self.dataset, split):
             if split is None:
                 raise InputError("A search needs rows to validate on. Give more rows, a data.split or data.val_path.")
             self.split, self.dataset.test = replace(split, test=None), None  # no trial can be chosen by its test
-            self.monitor = {"implicit": "ndcg@10", "ratings": "rmse", "labels": "log_loss"}[self.dataset.feedback]
+            self.monitor = MONITORS[self.dataset.feedback]
             study = self._study()
             if len(study.get_trials(False, ENDED)) < self.sweep.trials:
                 limit = optuna.study.MaxTrialsCallback(self.sweep.trials, (*ENDED, TrialState.RUNNING))
@@ -89,18 +96,23 @@ class Search:
         """A journal file, which workers on a shared disk can append to together."""
         run, journal = self.recipe.run, self.folder / "journal.log"
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        if journal.exists() and run.overwrite and not run.resume and not self.sweep.worker:
+        if journal.exists() and run.overwrite and not run.resume:
+            if self.is_shared:
+                raise InputError(
+                    "Workers cannot overwrite a search, since one might delete another's. Choose another out."
+                )
+            for trial_folder in self.folder.glob("[0-9]*/checkpoints/run.json"):
+                shutil.rmtree(trial_folder.parents[1])
             journal.unlink()
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal), 5)))
         except OSError as error:
             raise InputError(f"{journal} cannot be written: {error.strerror}.") from None
-        maximize = self.dataset.feedback == "implicit"
         study = optuna.create_study(
             storage=storage,
             study_name="search",
-            direction="maximize" if maximize else "minimize",
+            direction="maximize" if self.monitor in HIGHER_IS_BETTER else "minimize",
             pruner=optuna.pruners.PercentilePruner(60, STARTUP_TRIALS, n_min_trials=3),
             load_if_exists=True,
         )
@@ -137,7 +149,7 @@ class Search:
         title = f"Trial {trial.number}: {' '.join(f'{name}={value}' for name, value in settings.items()) or 'defaults'}"
         try:
             recommender = train(recipe, self.dataset, self.split, watch)
-        except (Diverged, optuna.TrialPruned) as error:
+        except (Diverged, TooLarge, optuna.TrialPruned) as error:
             log.info(f"{title}: {error}")
             raise optuna.TrialPruned from None
         folder.finish(recommender)

@@ -19,6 +19,7 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
+from penchant.checkpoints import STOPS
 from penchant.errors import Diverged, InputError, RankLost
 from penchant.kernels import ranks
 from penchant.scoped import thread_limit
@@ -57,10 +58,10 @@ def _is_lost_rank(error: Exception) -> bool:
 
 def serve(**rendezvous: Any) -> None:
     """The life of every rank but the first, which also decides when an interrupted job stops."""
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, signal.SIG_IGN)
     try:
         _join(False, **rendezvous)
+        for stop in STOPS:
+            signal.signal(stop, signal.SIG_IGN)
         while job := ranks.receive():
             work, share, threads = job
             try:

@@ -1,4 +1,4 @@
-"""Lines of `user item item ...`."""
+"""Lines of `user item item ...`, between spaces, commas or semicolons."""
 
 from pathlib import Path
 
@@ -6,15 +6,33 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from penchant.datamodules.ids import Ids
+from penchant.datamodules.reading.header import stem
 from penchant.datamodules.reading.lines import line_chunks
 from penchant.datamodules.rows import Rows
+from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 
 
-def read_lists(files: list[Path], encoding: str) -> tuple[Ids, Ids, Rows, int]:
-    """Also returns how many lines had a user and no item."""
-    chunks = [lines for file in files for lines, _ in line_chunks(file, encoding)]
-    lines = pc.utf8_split_whitespace(pa.chunked_array(chunks, pa.string()))
+def _lines(file: Path, settings: DataSettings) -> list[pa.Array]:
+    """Each line as its ids."""
+    chunks = [lines for lines, _ in line_chunks(file, settings.encoding)]
+    for mark in ",;":
+        chunks = [pc.replace_substring(lines, mark, " ") for lines in chunks]
+    return [pc.utf8_split_whitespace(pc.utf8_trim_whitespace(lines)) for lines in chunks if len(lines)]
+
+
+def _is_header(cells: list[str]) -> bool:
+    return len(cells) == 2 and stem(cells[0]) == "user" and stem(cells[1].removesuffix("s")) == "item"
+
+
+def read_lists(files: list[Path], settings: DataSettings) -> tuple[Ids, Ids, Rows, dict[str, int]]:
+    """Also returns how many lines were left out, and why."""
+    chunks: list[pa.Array] = []
+    headers = 0
+    for first, *rest in filter(None, (_lines(file, settings) for file in files)):
+        has_header = _is_header(first[0].as_py()) if settings.header is None else settings.header
+        chunks, headers = [*chunks, first[int(has_header) :], *rest], headers + has_header
+    lines = pa.chunked_array(chunks, pa.list_(pa.string()))
     full = lines.filter(pc.greater(pc.list_value_length(lines), 1))
     if not len(full):
         raise InputError(
@@ -22,4 +40,5 @@ def read_lists(files: list[Path], encoding: str) -> tuple[Ids, Ids, Rows, int]:
         )
     listed = pc.list_slice(full, 1)
     (users, owners), (items, item_numbers) = Ids.encode(pc.list_element(full, 0)), Ids.encode(pc.list_flatten(listed))
-    return users, items, Rows(owners.repeat(pc.list_value_length(listed)), item_numbers), len(lines) - len(full)
+    dropped = {"a header": headers, "with a user and no item": len(lines) - len(full)}
+    return users, items, Rows(owners.repeat(pc.list_value_length(listed)), item_numbers), dropped

@@ -48,6 +48,11 @@ class Cells:
         if pa.types.is_nested(self.column.type):
             raise self.table.unclear(f"the {self.role} column holds lists, but each row needs a single id")
         ids, numbers = Ids.encode(self.column)
+        if not is_text(ids.values):
+            try:
+                ids.values.cast(pa.string())
+            except pa.ArrowException:
+                raise self.table.unclear(f"the {self.role} column holds {self.column.type}. Save it as text") from None
         if is_text(ids.values):
             broken = pc.match_substring_regex(ids.values, r"^$|[\r\n]")
             if broken.true_count:
@@ -115,7 +120,7 @@ class Cells:
         text, places = self._distinct_text()
         numbers = _read_numbers(text, ".", ",")
         if np.isfinite(numbers).mean() > 0.5:
-            return _epoch_seconds(numbers)[places]
+            return _epoch_seconds(numbers.copy())[places]
         seconds = _seconds(pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce"))
         if np.isfinite(seconds).all():
             return seconds[places]
@@ -170,5 +175,8 @@ def _epoch_seconds(numbers: ndarray) -> ndarray:
         days = _seconds(pd.to_datetime(pd.Series(numbers), format="%Y%m%d", errors="coerce"))
         return days if np.isfinite(days).all() else numbers
     while np.max(numbers, where=np.isfinite(numbers), initial=0) > LATEST_SECOND:
-        numbers = numbers / 1000
+        finer = numbers > LATEST_SECOND
+        # A gap of a factor of ten between dates in this era and later ones means that the units are mixed.
+        below = np.max(numbers, where=~finer & np.isfinite(numbers), initial=0)
+        np.divide(numbers, 1000, out=numbers, where=finer if 1e8 < below < LATEST_SECOND / 10 else True)
     return numbers

@@ -96,15 +96,16 @@ def _read_triples(source: Any, settings: DataSettings) -> Reading:
 
 
 def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
-    users, items, rows, lonely = read_lists(files_of(source), settings.encoding)
-    return Reading(str(source), users, items, rows, dropped={"with a user and no item": lonely})
+    users, items, rows, dropped = read_lists(files_of(source), settings)
+    return Reading(str(source), users, items, rows, dropped=dropped)
 
 
 def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
     path, *others = files_of(source)
     if others:
         raise InputError(f"With data.format=kddcup, give one file, such as {path}, and not {source}.")
-    return Reading(str(path), *kddcup.read_ratings(path, settings.encoding))
+    users, items, rows = kddcup.read_ratings(path, settings.encoding)
+    return Reading(str(path), users, items, rows, {} if rows.values is None else {"value": "score"})
 
 
 def _read_matrix(source: Any) -> Reading:

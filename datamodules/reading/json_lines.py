@@ -13,13 +13,15 @@ from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable
 from penchant.datamodules.reading.text import open_text
 from penchant.errors import InputError
 
+FILE = "$path, records=true, hive_partitioning=false"  # or a folder named user=bob would overwrite the users
+
 
 class JsonTable(ArrowTable):
     """Every value is taken as its text, and a list as a list of text."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        found = self._query("DESCRIBE FROM read_json($path, records=true, sample_size=-1)").to_pylist()
+        found = self._query(f"DESCRIBE FROM read_json({FILE}, sample_size=-1)").to_pylist()
         self.types = {key["column_name"]: "VARCHAR" + "[]" * key["column_type"].endswith("[]") for key in found}
         super().__init__(self._records(self.types, HEAD_ROWS), str(path))
 
@@ -34,7 +36,7 @@ class JsonTable(ArrowTable):
             raise InputError(f"{self.path} must hold one JSON object a line, in UTF-8. {reason}") from None
 
     def _records(self, types: Mapping[str, str], limit: int | None = None) -> pa.Table:
-        return self._query("FROM read_json($path, records=true, columns=$types) LIMIT $limit", types=types, limit=limit)
+        return self._query(f"FROM read_json({FILE}, columns=$types) LIMIT $limit", types=types, limit=limit)
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         names = {role: self.name(position) for role, position in columns.items()}

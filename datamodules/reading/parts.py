@@ -3,6 +3,7 @@
 from bisect import bisect_right
 from collections import Counter
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from itertools import accumulate
 from pathlib import Path
 
@@ -60,5 +61,13 @@ class Parts(Table):
 
 def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
     if len({column.type for column in columns}) > 1:
-        columns = [column.cast(pa.string()) for column in columns]
+        columns = list(map(_as_text, columns))
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)
+
+
+def _as_text(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Whole floats are written as integers, so that an id is the same in every part."""
+    if pa.types.is_floating(column.type):
+        with suppress(pa.ArrowInvalid):
+            column = column.cast(pa.int64())
+    return column.cast(pa.string())

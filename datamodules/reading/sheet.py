@@ -54,7 +54,7 @@ def _chosen_sheet(path: Path, name: str | None) -> Any:
             sheets = [
                 sheet
                 for each in ([name] if name else book.sheet_names)
-                if (sheet := book.get_sheet_by_name(each)).start
+                if (sheet := book.get_sheet_by_name(each, load_merged_cells=False)).start
             ]
     except (CalamineError, OSError) as error:
         raise InputError(f"{path} cannot be read as a workbook: {error}.") from None

@@ -2,6 +2,7 @@
 
 import glob
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,16 +21,30 @@ from penchant.errors import InputError
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 
 
+def _without_sheet(source: str | os.PathLike) -> tuple[str, str | None]:
+    book, _, sheet = str(source).rpartition("#")
+    return (book, sheet) if book.lower().endswith(SHEET_SUFFIXES) else (str(source), None)
+
+
+def _has_content(path: Path) -> bool:
+    """Once it is unpacked. A file that cannot be is left for its reader to name."""
+    with suppress(OSError), pa.input_stream(path) as stream:
+        return bool(stream.read(1))
+    return True
+
+
 def files_of(source: Any) -> list[Path]:
     """A file, or the parts in a folder or a glob, without the markers that Spark and editors leave beside them."""
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path, a DataFrame or a scipy sparse matrix, but got {type(source).__name__}.")
-    path = Path(source).expanduser()
+    path = Path(_without_sheet(source)[0]).expanduser()
     if path.is_file():
         return [path]
-    pattern = f"{glob.escape(str(path))}/**/[!_~]*" if path.is_dir() else str(path)
-    found = sorted(map(Path, glob.glob(pattern, recursive=True)))  # noqa: PTH207, as Path.glob takes no absolute pattern
-    if parts := [part for part in found if part.is_file() and part.stat().st_size]:
+    if path.is_dir():
+        found = [each for each in path.rglob("*") if not any(name[0] in "._~" for name in each.relative_to(path).parts)]
+    else:
+        found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207, as Path.glob is never absolute
+    if parts := [part for part in sorted(found) if part.is_file() and _has_content(part)]:
         return parts
     raise InputError(f"{path} holds no files." if path.is_dir() else f"{path} does not exist. Check the path.")
 
@@ -43,21 +58,18 @@ def open_table(source: Any, settings: DataSettings) -> Table:
         return ArrowTable(pa.table(columns, names=list(map(str, source.columns))), "the DataFrame", has_header)
     if hasattr(source, "__arrow_c_stream__"):
         return ArrowTable(pa.table(source), "the table")
-    book, _, sheet = str(source).rpartition("#")
-    if book.lower().endswith(SHEET_SUFFIXES):
-        return SheetTable(files_of(book)[0], sheet, settings)
-    files = files_of(source)
+    files, sheet = files_of(source), _without_sheet(source)[1]
     if len(files) == 1:
-        return _open_file(files[0], settings)
-    return Parts(str(source), files, lambda file: _open_file(file, settings))
+        return _open_file(files[0], sheet, settings)
+    return Parts(str(source), files, lambda file: _open_file(file, sheet, settings))
 
 
-def _open_file(path: Path, settings: DataSettings) -> Table:
+def _open_file(path: Path, sheet: str | None, settings: DataSettings) -> Table:
     name = path.name.lower()
     if name.endswith((".parquet", ".pq")):
         return ParquetTable(path)
     if name.endswith(SHEET_SUFFIXES):
-        return SheetTable(path, None, settings)
+        return SheetTable(path, sheet, settings)
     if name.removesuffix(".gz").endswith(JSON_SUFFIXES):
         return JsonTable(path)
     if name.endswith((".zip", ".tar", ".tar.gz", ".tgz", ".7z")):

@@ -94,7 +94,9 @@ class TextTable(Table):
         raise InputError(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
 
     def locate(self, row: int) -> str:
-        lines = (line for line, _ in self._records(self.separator) if line > self.skipped_lines)
+        lines = (
+            line for line, cells in self._records(self.separator) if line > self.skipped_lines and cells != self.names
+        )
         return f"{self.label}, line {next(islice(lines, row, None), 'unknown')}"
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
@@ -107,9 +109,13 @@ class TextTable(Table):
             except (pa.ArrowInvalid, UnicodeError, OSError):
                 continue
             table = pa.table(in_parallel(_tidy, table.columns), names=table.column_names)
-            filled = _without_blank_rows(table)
-            self.dropped = {**self.dropped, "empty in the columns used": len(table) - len(filled)}
-            return filled
+            unwanted = {"empty in the columns used": dict.fromkeys(columns, "")}
+            if self.names:  # as where files were joined end to end
+                unwanted["the header again"] = {role: self.names[position] for role, position in columns.items()}
+            for reason, cells in unwanted.items():
+                before, table = len(table), _without_rows(table, cells)
+                self.dropped = {**self.dropped, reason: before - len(table)}
+            return table
         raise self._malformed()
 
     def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
@@ -176,15 +182,12 @@ def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([pa.DictionaryArray.from_arrays(coded.indices, cells, safe=False)])
 
 
-def _without_blank_rows(table: pa.Table) -> pa.Table:
-    """Spreadsheets save a blank row as a row of separators."""
-    blank = np.ones(len(table), bool)
-    for column in table.columns:
-        if (
-            pa.types.is_dictionary(column.type)
-            and column.num_chunks
-            and column.chunk(0).dictionary.index("").as_py() < 0
+def _without_rows(table: pa.Table, cells: Mapping[str, str]) -> pa.Table:
+    """Without those that have all the given cells."""
+    for role, cell in cells.items():
+        column = table[role]
+        if pa.types.is_dictionary(column.type) and all(
+            part.dictionary.index(cell).as_py() < 0 for part in column.chunks
         ):
             return table
-        blank &= pc.equal(column, "").to_numpy()
-    return table.filter(~blank)
+    return table.filter(~np.all([pc.equal(table[role], cell).to_numpy() for role, cell in cells.items()], 0))

@@ -29,6 +29,8 @@ def rows_of(source, **settings):
         CLEAN.replace("\nbo", "\r\n  \nbo"),
         "user,item,rating,date\nann,Café,4.5,45365.3958333333\nann,東京,3,45384.8784722222\nbo,Café,2,45351.9993055556\n",
         BODY,
+        CLEAN.replace("\nbo", "\nuser,item,rating,time\nbo"),
+        "ann,Café,4.5,1710408600\nann,東京,3,1712091900000\nbo,Café,2,1709251140000000\n",
         *(CLEAN.replace(",", separator) for separator in ("\t", ";", "|", "::", ", ")),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "My export, March\n\n" + CLEAN.replace("\nbo", "\n\n,,,\nbo") + "\n",
@@ -77,6 +79,8 @@ def test_stray_quotes_in_a_tab_separated_file_are_text(write):
 
 def test_adjacency_and_matrices(write):
     assert rows_of(write("a x y \r\n\nb\nc\ty\n"), format="adjacency") == [("a", "x"), ("a", "y"), ("c", "y")]
+    listed = write("user_id,items\na, x, y\nc\ty;\n")
+    assert rows_of(listed, format="adjacency") == [("a", "x"), ("a", "y"), ("c", "y")]
     assert rows_of(scipy.sparse.csc_array([[0, 2], [3, 0]])) == [(0, 1, 2), (1, 0, 3)]
 
 
@@ -116,6 +120,11 @@ def test_the_named_setting_settles_each_doubt(write):
 def test_another_encoding_names_the_line(write):
     with pytest.raises(InputError, match=r"line 3.*data\.encoding"):
         dataset(write("user,item\nann,a\nbo,Café\n", encoding="cp1252"))
+
+
+def test_ids_that_are_bytes_are_refused():
+    with pytest.raises(InputError, match="Save it as text"):
+        dataset(pa.table({"user": [b"\xff\x00"], "item": [1]}))
 
 
 def test_a_matrix_with_nan_is_refused():

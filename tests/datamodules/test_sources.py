@@ -112,3 +112,18 @@ def test_items_pairs_and_histories_take_the_same_containers(listens, write, tmp_
     for source in (book, polars.from_pandas(pairs), write(pairs.to_json(orient="records", lines=True), "a.jsonl")):
         assert model.predict(source).score.equals(model.predict(pairs).score)
         assert model.recommend(history=source).equals(model.recommend(history=pairs))
+
+
+def test_what_spark_leaves_beside_its_parts_is_not_data(write, tmp_path):
+    (tmp_path / "user=cy/_temporary/0").mkdir(parents=True)
+    write('{"user": "ann", "item": 1}', "user=cy/a.jsonl"), write("user,item\nbo,2", "user=cy/_temporary/0/b.csv")
+    (tmp_path / "user=cy/c.csv.gz").write_bytes(gzip.compress(b""))
+    assert rows_of(tmp_path) == [("ann", "1")]
+
+
+def test_every_workbook_of_a_glob_and_every_type_of_id_is_read(tmp_path):
+    for n, user in enumerate([12345678901, 12345678901.0]):
+        workbook(tmp_path / f"{n}.xlsx", Plays=[["user", "item"], [user, n]], Items=[["item", "title"], [1, "A"]])
+        pd.DataFrame({"user": [user], "item": [str(n)]}).to_parquet(tmp_path / f"{n}.parquet")
+    for pattern in ("*.xlsx#Plays", "*.parquet"):
+        assert rows_of(tmp_path / pattern) == [("12345678901", "0"), ("12345678901", "1")]

@@ -23,7 +23,7 @@ def test_kept_trees_predict_as_scikit_learn_does(kind, backend):
     np.testing.assert_allclose(blender.take_trees(booster, 12, carry=False)(inputs, None), expected, atol=1e-5)
 
 
-@pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random")])
+@pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random"), (RATERS, "users")])
 def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, split, ratings, monkeypatch):
     lessons, sizes = blending.Blending._lessons, []
 
@@ -35,11 +35,12 @@ def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, s
 
     monkeypatch.setattr(blending.Blending, "_lessons", watched)
     metrics = penchant.fit("ensemble", ratings, members=members, split=split, candidates=30, trees=30).metrics
-    assert len(sizes) == (1 if members is RANKERS else 6)
+    assert len(sizes) == (6 if split == "random" else 1)
     tested = {name: next(iter(each["test"].values())) for name, each in metrics["blends"].items() if "test" in each}
     best_member, *blends = tested.values()
     assert list(tested)[1:] == ["linear", "trees", "trees with meta-features"]
-    assert max(blends) > 0.97 * best_member if members is RANKERS else blends[-1] < best_member
+    assert max(blends) > 0.97 * best_member if members is RANKERS else min(blends) < 1.03 * best_member
+    assert split != "random" or blends[-1] < best_member
 
 
 def test_the_test_file_changes_nothing_in_it(ratings):

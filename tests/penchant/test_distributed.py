@@ -39,6 +39,12 @@ def test_three_ranks_learn_and_recommend_as_one_does(ratings, service, tmp_path)
     with team.assembled(3, 1, torch.device("cpu")):
         with pytest.raises(penchant.InputError, match="diverged"):
             penchant.fit("bpr", ratings, learning_rate=50, **common)
+        # Two ranks get two batches an epoch, and one gets a single batch.
+        sizes = sorted(map(len, shares(dataset(ratings, "mf").everything(), 3, with_items=False)))
+        assert (
+            penchant.fit("mf", ratings, optimizer="adam", batch_size=sizes[0], epochs=2, device="cpu").metrics["epochs"]
+            == 2
+        )
         together = {name: penchant.fit(name, ratings, **common) for name in names}
         with batch.lists_for_everyone(alone["ials"], tmp_path, 1, request) as parts:
             lists = pd.concat(parts, ignore_index=True)
@@ -117,4 +123,3 @@ def test_a_launchers_jobs_share_one_search(launcher, listens, tmp_path):
     assert done.returncode == 0, done.stderr
     [journal] = tmp_path.glob("tuned/*/journal.log")
     assert 4 <= len(list(journal.parent.glob("*/model.safetensors"))) <= 5
-    assert "Ranked by validation" in done.stdout

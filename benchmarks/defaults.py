@@ -52,7 +52,8 @@ def main(folder: Path, trials: int, names: list[str]) -> None:
         for row, each in enumerate(sets):
             left_out = np.nanargmax(sign * np.delete(val, row, 0).mean(0))
             print(
-                f"{name:<11}{each:<20} default {test[row, 0]:+.1%}  left out {test[row, left_out]:+.1%}  {draws[tuned[row]]}",
+                f"{name:<11}{each:<20} default {test[row, 0]:+.1%}  left out {test[row, left_out]:+.1%}",
+                draws[tuned[row]],
                 flush=True,
             )
 

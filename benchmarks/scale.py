@@ -97,9 +97,7 @@ def serve() -> None:
     model = penchant.load(CACHE / "model.safetensors")
     users, start = model.users[np.arange(10_000)], perf_counter()
     model.recommend(users)
-    print(
-        f"top-10 for 10,000 users, laying out the catalogue too: {perf_counter() - start:.1f} s, {peak_gigabytes():.1f} GB"
-    )
+    print(f"top-10 for 10,000 users, as the first call: {perf_counter() - start:.1f} s, {peak_gigabytes():.1f} GB")
     peer = implicit.cpu.bpr.BayesianPersonalizedRanking()
     peer.user_factors, peer.item_factors = (table.detach().numpy() for table in model.model.vectors()[:2])
     race = {

@@ -4,7 +4,6 @@ import logging
 import zlib
 from collections import Counter
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,15 +11,17 @@ import numpy as np
 from penchant.datamodules import synthetic
 from penchant.datamodules.cores import k_core
 from penchant.datamodules.downloads import with_downloads
+from penchant.datamodules.feedback import apparent_feedback
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.formats import Reading, read
 from penchant.datamodules.reading.item_table import ItemReading, read_item_table
-from penchant.datamodules.reading.sources import files_of
+from penchant.datamodules.reading.sources import refuse_overlap
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
+from penchant.datamodules.splits import check_split
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 
@@ -43,7 +44,7 @@ class Dataset:
     def __init__(self, settings: DataSettings, needs: Needs) -> None:
         self.settings = settings = with_downloads(settings)
         self.feedback: Feedback = needs.feedback or "implicit"
-        _refuse_overlap(settings)
+        refuse_overlap(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
         self.label, self.columns = reading.label, reading.columns
@@ -52,12 +53,12 @@ class Dataset:
         del reading  # so that sorting frees the rows in file order
         self.rows = Rows.sorted(columns)
         if needs.feedback is None and settings.min_value is None and settings.path is not None:
-            self.feedback = self.apparent_feedback()
+            self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
         if settings.k_core is not None:
             self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
         self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
         self.counts |= {"interactions": int(self.rows.opens_pair().sum()), "dropped": self.dropped.total()}
-        self._check_split()
+        check_split(settings, self.split_method, self.rows.times is not None, self.label)
 
         self.val_rows = None
         if settings.val_path is not None:
@@ -73,35 +74,6 @@ class Dataset:
         self.test = (
             None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
         )
-
-    def apparent_feedback(self) -> Feedback:
-        """Counts are mostly at their lowest, while ratings have few levels and sit high on their scale."""
-        if self.rows.values is None:
-            return "implicit"
-        sample = self.rows.values[:: len(self.rows) // 10_000 + 1]
-        levels, name = np.unique(sample).tolist(), self.columns.get("value", "").lower()
-        if levels == [0, 1] and np.isin(self.rows.values, levels).all():
-            return "labels"
-        scaled = 2 < len(levels) <= 21 and levels[-1] <= 10 and np.median(sample) > (levels[0] + levels[-1]) / 2 - 0.5
-        named = any(word in name for word in ("rating", "star", "score"))
-        counted = any(word in name for word in ("count", "play", "click", "view", "quantity"))
-        return "ratings" if len(levels) > 1 and (named or (scaled and not counted)) else "implicit"
-
-    def _check_split(self) -> None:
-        settings, method = self.settings, self.split_method
-        if method in ("last", "time") and self.rows.times is None:
-            remedy = "Set data.columns.time, or data.split=random."
-            raise InputError(f"data.split={method} needs times, but {self.label} has none. {remedy}")
-        if method in ("time", "users") and settings.holdout >= 1:
-            raise InputError(f"data.split={method} holds out a share. Set data.holdout to one, such as 0.1.")
-        if settings.fold is None:
-            return
-        if method not in ("random", "users") or None not in (settings.val_path, settings.test_path):
-            raise InputError("data.fold needs data.split=random or users, and a part that no file gives.")
-        if settings.fold >= settings.folds:
-            raise InputError(
-                f"data.fold={settings.fold} must be below data.folds={settings.folds}. Folds count from 0."
-            )
 
     def _demo(self) -> tuple[Reading, ItemReading]:
         service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
@@ -193,17 +165,6 @@ class Dataset:
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""
         return self.merge(self.with_validation(self.rows))
-
-
-def _refuse_overlap(settings: DataSettings) -> None:
-    """A folder of parts that also holds the test file would train on it."""
-    if isinstance(settings.path, str | Path):
-        parts = {part.resolve() for part in files_of(settings.path)}
-        for name in ("val_path", "test_path"):
-            other = getattr(settings, name)
-            if len(parts) > 1 and isinstance(other, str | Path):
-                for shared in parts.intersection(part.resolve() for part in files_of(other)):
-                    raise InputError(f"{shared} is in both data.path and data.{name}. Narrow data.path with a glob.")
 
 
 def read_items(source: Any, settings: DataSettings) -> ItemReading:

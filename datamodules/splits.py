@@ -6,11 +6,27 @@ from numpy import ndarray
 
 from penchant import kernels
 from penchant.datamodules.rows import Rows
+from penchant.datamodules.settings import DataSettings
+from penchant.errors import InputError
 
 TRAIN, VAL, TEST = 0, 1, 2
 NEWCOMER_TARGETS = 0.2  # the share of a held-out user's rows that is predicted from the rest
 
 Shares = dict[int, float]  # for `VAL`, `TEST` or both: a share of the rows, or a whole number for each user
+
+
+def check_split(settings: DataSettings, method: str, has_times: bool, label: str) -> None:
+    if method in ("last", "time") and not has_times:
+        remedy = "Set data.columns.time, or data.split=random."
+        raise InputError(f"data.split={method} needs times, but {label} has none. {remedy}")
+    if method in ("time", "users") and settings.holdout >= 1:
+        raise InputError(f"data.split={method} holds out a share. Set data.holdout to one, such as 0.1.")
+    if settings.fold is None:
+        return
+    if method not in ("random", "users") or None not in (settings.val_path, settings.test_path):
+        raise InputError("data.fold needs data.split=random or users, and a part that no file gives.")
+    if settings.fold >= settings.folds:
+        raise InputError(f"data.fold={settings.fold} must be below data.folds={settings.folds}. Folds count from 0.")
 
 
 def assign_parts(rows: Rows, method: str, shares: Shares, seed: int, fold: tuple[int, int] | None = None) -> ndarray:

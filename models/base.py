@@ -1,11 +1,9 @@
 """What every model is: a `score`, a `loss`, and optionally a fused update that does the same faster."""
 
-import math
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import torch
-from lightning import LightningModule
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
@@ -15,27 +13,13 @@ from penchant.datamodules.base import DataModule
 from penchant.datamodules.dataset import Needs
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.triples import TriplesDataModule
-from penchant.errors import Diverged, InputError, suggest
+from penchant.errors import InputError
 from penchant.evaluation.exam import Exam
 from penchant.kernels import Sparse
+from penchant.models.loop import Trainable, optimizer_name
 from penchant.models.ranker import Ranker
 
 Factors = Annotated[int, Field(ge=1, le=2048)]
-
-# Left out are those that need a closure, sparse gradients or only matrices.
-OPTIMIZERS = {
-    name.lower(): kind
-    for name, kind in vars(torch.optim).items()
-    if isinstance(kind, type)
-    and issubclass(kind, torch.optim.Optimizer)
-    and name not in ("Optimizer", "LBFGS", "SparseAdam", "Muon")
-}
-
-
-def _optimizer_name(name: str) -> str:
-    if name.lower() not in (known := ["fused", *OPTIMIZERS]):
-        raise ValueError(f"no such optimiser. {suggest(name, known).removesuffix('.')}")
-    return name.lower()
 
 
 class Vectors(NamedTuple):
@@ -47,11 +31,11 @@ class Vectors(NamedTuple):
     complete: bool = True  # or else `pair_terms` is added before the link
 
 
-class Model(LightningModule):
+class Model(Trainable):
     """Subclass as `class Mine(Model, name="mine")`, make the parameters in `__init__`, and write `score` and `loss`."""
 
     class Settings(settings.Settings):
-        optimizer: Annotated[str, AfterValidator(_optimizer_name)] = "adam"
+        optimizer: Annotated[str, AfterValidator(optimizer_name)] = "adam"
         learning_rate: PositiveFloat | None = None
         batch_size: PositiveInt = 4096
         averaging: bool | None = False
@@ -68,7 +52,6 @@ class Model(LightningModule):
     # How several ranks train it: each solves its own rows exactly, or each descends and they merge their changes.
     distributes: ClassVar[Literal["solving", "merging"] | None] = None
     merges_per_epoch = 8
-    loss_limit = math.inf  # a mean loss past this has diverged
 
     def __init_subclass__(cls, name: str | None = None) -> None:
         if name is not None:
@@ -80,7 +63,6 @@ class Model(LightningModule):
         for name, value in self.suited_settings():
             if getattr(self.settings, name) is None:
                 self.settings = self.settings.model_copy(update={name: value})
-        self.automatic_optimization = False
         if self.fused and type(self).fused_step is Model.fused_step:
             raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
 
@@ -91,10 +73,6 @@ class Model(LightningModule):
     def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         """`score` at the given Unix times, for a model that uses them."""
         return self.score(users, items)
-
-    def loss(self, batch: Any) -> Tensor:
-        """The objective, summed over a batch of `datamodule`."""
-        raise NotImplementedError
 
     def datamodule(self) -> DataModule:
         return TriplesDataModule(self.data, self.batch_size)
@@ -118,10 +96,6 @@ class Model(LightningModule):
 
     def initialize(self) -> None:
         """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""
-
-    def fused_step(self, batch: Any) -> float | Tensor:
-        """Descend `loss` in place with a kernel, and return the batch's loss."""
-        raise NotImplementedError
 
     def vectors(self, time: float | None = None) -> Vectors | None:
         """The model as an inner product, if it is one. That makes top-k far faster."""
@@ -204,10 +178,6 @@ class Model(LightningModule):
         return getattr(self.settings, "factors", 0)
 
     @property
-    def fused(self) -> bool:
-        return self.settings.optimizer == "fused"
-
-    @property
     def batch_size(self) -> int | None:
         return None if self.fused else self.settings.batch_size
 
@@ -221,6 +191,9 @@ class Model(LightningModule):
         """What training holds, besides the matrix and a row of factors for each user and item."""
         return 0
 
+    def validation_step(self, exam: Exam) -> None:
+        self.report({f"val/{name}": value for name, value in exam.measure(Ranker(self)).items()})
+
     def place(self, device: torch.device) -> Self:
         """Move the weights and the data, before either is used."""
         data = kernels.moved(self.data, device) if self.data.values.device != device else self.data
@@ -228,55 +201,3 @@ class Model(LightningModule):
             if hasattr(module, "data"):
                 module.data = data  # type: ignore[assignment]
         return self.to(device)
-
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
-        kind: Any = OPTIMIZERS["sgd" if self.fused else self.settings.optimizer]
-        one_pass = {"fused": True} if kind in (torch.optim.Adam, torch.optim.AdamW) else {}
-        return kind(self.parameters(), lr=self.settings.learning_rate, **one_pass)
-
-    def on_fit_start(self) -> None:
-        self.hparams.update(self.settings.model_dump())  # for checkpoints
-
-    def on_train_epoch_start(self) -> None:
-        self._loss_sum: float | Tensor = 0.0
-
-    def training_step(self, batch: Any) -> None:
-        optimizer: Any = self.optimizers()
-        if self.fused:
-            with torch.no_grad():
-                self._loss_sum += self.fused_step(batch)
-        else:
-            optimizer.zero_grad()
-            loss = self.loss(batch)
-            self.manual_backward(loss)
-            self._loss_sum += loss.detach()
-        optimizer.step()
-        if self.trainer.is_last_batch:
-            examples = self.trainer.datamodule.examples  # type: ignore[attr-defined]
-            loss_per_example = self.data.total(float(self._loss_sum)) / self.data.total(examples)
-            if not loss_per_example < self.loss_limit:
-                raise Diverged(f"Training diverged, to a loss of {loss_per_example:.3g}. {self.remedy()}")
-            self._report({"train/loss": loss_per_example})
-
-    def validation_step(self, exam: Exam) -> None:
-        self._report({f"val/{name}": value for name, value in exam.measure(Ranker(self)).items()})
-
-    def _report(self, metrics: dict[str, float]) -> None:
-        """Log by epoch. `self.log` would take longer than an epoch on small data."""
-        self.trainer.callback_metrics.update(
-            {name: torch.tensor(value, device="cpu") for name, value in metrics.items()}
-        )
-        if self.logger:
-            self.logger.log_metrics(metrics, self.current_epoch + 1)
-
-    def on_validation_start(self) -> None:
-        """A pass over the weights can outlast a small epoch, so they are checked only before they are used."""
-        if not math.isfinite(self.data.total(float(sum(weights.detach().sum() for weights in self.parameters())))):
-            raise Diverged(f"Training diverged: some weights are no longer finite. {self.remedy()}")
-
-    on_train_end = on_validation_start
-
-    def remedy(self) -> str:
-        """What to change when training diverges."""
-        return f"Set model.learning_rate below {self.settings.learning_rate:g}."

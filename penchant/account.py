@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 
 from penchant.datamodules.dataset import Dataset
+from penchant.datamodules.feedback import apparent_feedback
 from penchant.datamodules.holdout import Split
 
 log = logging.getLogger(__name__)
@@ -63,6 +64,6 @@ def _values(dataset: Dataset) -> str:
         return f"{span}, learnt as {dataset.feedback}"
     if least is not None and least > 0:
         return f"{span}; {least:g} or more is a like, as in {np.mean(values >= least):.0%} of rows"
-    if dataset.apparent_feedback() == "ratings":
+    if apparent_feedback(values, dataset.columns.get("value", "")) == "ratings":
         return f"{span}; these look like ratings, and even a low one is read as a like. data.min_value sets the bar"
     return f"{span}; any above 0 is a like, and a higher one counts for more in ials"

@@ -136,7 +136,8 @@ def other_verbs(name: str) -> dict[str, tuple[Any, dict[str, Any]]]:
     }
 
 
-VERBS = "recommend, 100 single users|recommend, 500 histories|predict|similar, 100 items|explain, 100 pairs|evaluate|update|forget|save|load|export"
+VERBS = ["recommend, 100 single users", "recommend, 500 histories", "similar, 100 items", "explain, 100 pairs"]
+VERBS += ["predict", "evaluate", "update", "forget", "save", "load", "export"]
 
 
 def verb(title: str, name: str) -> Calls:
@@ -175,5 +176,5 @@ def rows() -> Iterator[Row]:
     for name in ("small", "large"):
         yield f"recommend, k of 1,000, {name}", partial(lists, name, 1000)
         yield f"recommend by itemknn, {name}", partial(neighbour_lists, name)
-        yield from ((f"{title}, {name}", partial(verb, title, name)) for title in VERBS.split("|"))
+        yield from ((f"{title}, {name}", partial(verb, title, name)) for title in VERBS)
     yield from ((f"command {title}, large", partial(command, title, "large")) for title in COMMANDS)

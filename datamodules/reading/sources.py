@@ -82,3 +82,14 @@ def _from_pandas(column: pd.Series) -> pa.Array:
         return pa.array(column, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # mixed or unusual objects are taken as their text
         return pa.array(column.astype("string"), from_pandas=True)
+
+
+def refuse_overlap(settings: DataSettings) -> None:
+    """A folder of parts that also holds the test file would train on it."""
+    if isinstance(settings.path, str | Path):
+        parts = {part.resolve() for part in files_of(settings.path)}
+        for name in ("val_path", "test_path"):
+            other = getattr(settings, name)
+            if len(parts) > 1 and isinstance(other, str | Path):
+                for shared in parts.intersection(part.resolve() for part in files_of(other)):
+                    raise InputError(f"{shared} is in both data.path and data.{name}. Narrow data.path with a glob.")

@@ -78,9 +78,7 @@ def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):
     listens.to_csv(tmp_path / "plays.csv", index=False)
     settings = ["model=bpr", "model.factors=8", "epochs=150", "data.path=plays.csv", "trainer.accelerator=cpu"]
     eager = tmp_path / "eager.py"
-    eager.write_text(
-        f"import os\nif os.environ['RANK'] == '0':\n  from penchant import checkpoints\n  checkpoints.SECONDS = 0.2\n{TRAIN.read_text()}"
-    )
+    eager.write_text(f"from penchant import checkpoints\ncheckpoints.SECONDS = 0.2\n{TRAIN.read_text()}")
 
     def nodes(*more):
         with socket.create_server(("127.0.0.1", 0)) as free:

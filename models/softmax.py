@@ -10,15 +10,26 @@ from torch import Tensor
 from torch.nn.functional import dropout, normalize
 
 from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.kernels import Sparse
 from penchant.models.base import Vectors
 from penchant.models.factors import FactorModel
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
+MASKED = -70.0  # finite, for a user who likes every negative
+
+
+def _without(logits: Tensor, likes: Sparse, order: Tensor) -> Tensor:
+    """Column n is item `order[n]`. Each user's own likes are made too low to count, and so get no gradient."""
+    places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order), device=order.device))
+    columns = places[likes.indices]
+    drawn = columns < logits.shape[1]
+    logits.data[likes.rows[drawn], columns[drawn]] = MASKED
+    return logits
 
 
 class Softmax(FactorModel, name="softmax"):
-    """With cosines s, temperature τ, and negatives j that a batch shares, each like (u, i) costs
+    """With cosines s, temperature τ, and negatives j that a batch shares but u does not like, each like (u, i) costs
 
         −s_ui / τ + ρ · log Σ_j exp(s_uj / τ)
 
@@ -54,23 +65,22 @@ class Softmax(FactorModel, name="softmax"):
 
     def loss(self, batch: Pairs) -> Tensor:
         settings, (likes, _), items = self.settings, self.data.likes.take(batch.users), normalize(self.item_factors)
-        users = (
-            normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout)) / settings.temperature
-        )
-        negatives = items.index_select(0, torch.randperm(len(items), device=items.device)[: settings.negatives])
-        spread = (users @ negatives.T).exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
+        users = normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
+        users, order = users / settings.temperature, torch.randperm(len(items), device=items.device)
+        logits = _without(users @ items.index_select(0, order[: settings.negatives]).T, likes, order)
+        spread = logits.exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
         return settings.negative_weight * likes.counts.float() @ spread - (users * likes.times(items)).sum()
 
     def fold_in(self, newcomers: Self) -> None:
-        """The same loss, descended along the unit sphere against evenly spaced negatives."""
-        settings, likes = self.settings, newcomers.data.likes
-        items = normalize(self.item_factors)
-        negatives = items[:: ceil(len(items) / (2 * settings.negatives))]
-        for users in likes.counts.nonzero().squeeze(1).split(1024):
-            liked = likes.take(users)[0].times(items) / likes.counts[users, None]
-            directions = normalize(liked)
+        """The same loss, descended along the unit sphere against one draw of negatives."""
+        settings, items = self.settings, normalize(self.item_factors)
+        order = torch.randperm(len(items), generator=torch.Generator().manual_seed(0), device="cpu").to(self.device)
+        negatives, length = items[order[: 2 * settings.negatives]], self.user_factors[:1024].norm(dim=1).mean()
+        for users in newcomers.data.likes.counts.nonzero().squeeze(1).split(1024):
+            likes = newcomers.data.likes.take(users)[0]
+            directions = normalize(liked := likes.times(items) / likes.counts[:, None])
             for _ in range(FOLD_IN_STEPS):
-                expected = (directions @ negatives.T / settings.temperature).softmax(1) @ negatives
-                pull = liked - settings.negative_weight * expected
+                logits = _without(directions @ negatives.T / settings.temperature, likes, order)
+                pull = liked - settings.negative_weight * logits.softmax(1) @ negatives
                 directions = normalize(directions + 4 * settings.temperature * pull)
-            newcomers.user_factors[users] = directions * self.user_factors[:1024].norm(dim=1).mean()
+            newcomers.user_factors[users] = directions * length

@@ -18,7 +18,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 import penchant
-from benchmarks.common import CACHE, SHAPES, events, peak_gigabytes, print_race, side_by_side
+from benchmarks.common import CACHE, SHAPES, events, peak_gigabytes
 from penchant.datamodules import synthetic
 from penchant.models import Model
 
@@ -97,14 +97,14 @@ def serve() -> None:
     model = penchant.load(CACHE / "model.safetensors")
     users, start = model.users[np.arange(10_000)], perf_counter()
     model.recommend(users)
-    print(f"top-10 for 10,000 users, as the first call: {perf_counter() - start:.1f} s, {peak_gigabytes():.1f} GB")
+    ours = perf_counter() - start
+    print(f"top-10 for 10,000 users, as the first call: {ours:.1f} s, {peak_gigabytes():.1f} GB")
     peer = implicit.cpu.bpr.BayesianPersonalizedRanking()
     peer.user_factors, peer.item_factors = (table.detach().numpy() for table in model.model.vectors()[:2])
-    race = {
-        "penchant": lambda: model.recommend(users[:500]),
-        "implicit": lambda: peer.recommend(np.arange(500), None, filter_already_liked_items=False),
-    }
-    print_race("top-10 for 500 of them", side_by_side(race, 1), lambda _: "")
+    start = perf_counter()
+    peer.recommend(np.arange(500), None, filter_already_liked_items=False)
+    theirs = perf_counter() - start
+    print(f"implicit, for 500 of them: {theirs:.1f} s, which is {20 * theirs / ours:.0f}x as long a user")
 
 
 def apart(work: Callable, *arguments: Any) -> None:

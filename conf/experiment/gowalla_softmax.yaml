@@ -7,7 +7,7 @@ defaults:
 
 data:
   split: none
-epochs: 240
+epochs: 280
 model:
   factors: 64
   temperature: 0.075

@@ -8,22 +8,22 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
-from penchant.kernels.cpu.simd import LANES, Table, reaches, zeros
-from penchant.kernels.cpu.threads import in_parallel, inline, kernel
+from penchant.kernels.cpu.simd import LANES, Table, prefetch, reaches, zeros
+from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
 TILE = 6  # queries scored at once: with one panel they fill AVX2's sixteen registers
 BLOCK = 384  # queries that share each stretch of the catalogue while it is in cache
 STRETCH = 8  # panels between two looks at the bound
-KEPT_FLOATS = 2**26
+PART_FLOATS = 2**26
 SLACK = np.float32(1.001)  # covers float32 rounding in the norms and scores
 
 
 class Catalogue(NamedTuple):
-    """Item vectors by falling norm, in transposed panels of 16. Few searches get past the first `KEPT_FLOATS`."""
+    """Item vectors by falling norm. Few searches get past the first part, so only its panels are kept."""
 
     panels: Tensor  # (panels, factors, 16)
-    vectors: ndarray  # from which later panels are made as they are needed
+    vectors: ndarray
     items: ndarray  # the item at each position
     norms: ndarray
 
@@ -33,10 +33,15 @@ def catalogue(vectors: Tensor) -> Catalogue:
     source = vectors.contiguous().numpy()
     norms = np.sqrt(np.einsum("if,if->i", source, source))
     items = np.argsort(-norms).astype(np.int32)
-    kept = items[: (KEPT_FLOATS // (source.shape[1] * STRETCH * LANES) + 1) * STRETCH * LANES]
-    panels = np.zeros((-(-len(kept) // LANES), source.shape[1], LANES), np.float32)
-    _pack(source, kept, panels)
-    return Catalogue(torch.from_numpy(panels), source, items, norms[items])
+    part = (PART_FLOATS // (source.shape[1] * LANES) + 1) * LANES
+    return Catalogue(_panels(source, items[:part]), source, items, norms[items])
+
+
+def _panels(source: ndarray, items: ndarray) -> Tensor:
+    """Those items' vectors, transposed 16 at a time."""
+    panels = np.zeros((-(-len(items) // LANES), source.shape[1], LANES), np.float32)
+    _pack(source, items, panels)
+    return torch.from_numpy(panels)
 
 
 def top_k(
@@ -52,22 +57,28 @@ def top_k(
     best = np.full((len(vectors), k), -1, np.int32), np.full((len(vectors), k), -np.inf, np.float32)
     filters = seen.indptr.numpy(), seen.indices.numpy(), rows.numpy().astype(np.int64)
     mask = None if allowed is None else allowed.numpy()
-    layout = Table(items.panels), len(items.panels), items.vectors, items.items, items.norms
 
-    def search(start: int) -> None:
-        active = np.arange(start, min(start + block, len(vectors)))
-        spare = np.zeros((STRETCH, *items.panels.shape[1:]), np.float32)
-        scratch = active, Table(torch.empty(TILE, LANES)), spare, Table(torch.from_numpy(spare))
-        _search(vectors, norms, *layout, *filters, mask, *best, *scratch)
+    def search(active: ndarray, panels: Tensor, part: slice) -> None:
+        shared = vectors, norms, Table(panels), items.items[part], items.norms[part], *filters, mask, *best
+        size = min(BLOCK, TILE * (1 + len(active) // (TILE * torch.get_num_threads())))
+        blocks = (active[start : start + size] for start in range(0, len(active), size))
+        in_parallel(lambda block: _search(*shared, block, Table(torch.empty(TILE, LANES))), blocks)
 
-    block = min(BLOCK, TILE * (1 + len(vectors) // (TILE * torch.get_num_threads())))
-    in_parallel(search, range(0, len(vectors), block))
+    length = len(items.panels) * LANES
+    search(np.arange(len(vectors)), items.panels, slice(length))
+    for start in range(length, len(items.items), length):
+        if len(active := np.flatnonzero(norms * items.norms[start] >= best[1][:, 0])):
+            search(active, _panels(items.vectors, items.items[start : start + length]), slice(start, start + length))
+    in_parallel(lambda span: _sort(*best, *span), even_spans(len(vectors), k))
     return torch.from_numpy(best[0]), torch.from_numpy(best[1])
 
 
 @kernel
 def _pack(source: ndarray, items: ndarray, panels: ndarray) -> None:
     for position, item in enumerate(items):
+        later = np.int64(items[min(position + 8, len(items) - 1)]) * source.shape[1]
+        for f in range(0, source.shape[1], LANES):
+            prefetch(source, later + f)
         for f in range(source.shape[1]):
             panels[position // LANES, f, position % LANES] = source[item, f]
 
@@ -104,9 +115,7 @@ def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scor
 def _search(
     queries: ndarray,
     query_norms: ndarray,
-    kept: Table,
-    kept_count: int,
-    vectors: ndarray,
+    panels: Table,
     items: ndarray,
     item_norms: ndarray,
     seen_indptr: ndarray,
@@ -117,10 +126,8 @@ def _search(
     best_scores: ndarray,
     active: ndarray,
     scores: Table,
-    spare: ndarray,
-    spare_panels: Table,
 ) -> None:
-    count, k, first_query, last_query = len(active), best_items.shape[1], active[0], active[-1]
+    count, k = len(active), best_items.shape[1]
     panel_count = -(-len(items) // LANES)
     for stretch in range(0, panel_count, STRETCH):
         # By Cauchy-Schwarz, a query is done once no remaining item is long enough to reach its k-th score.
@@ -131,13 +138,10 @@ def _search(
         count = remaining
         if count == 0:
             break
-        panels, first = (kept, 0) if stretch < kept_count else (spare_panels, stretch)
-        if stretch >= kept_count:
-            _pack(vectors, items[stretch * LANES : (stretch + STRETCH) * LANES], spare)
         for start in range(0, count, TILE):
             tile = active[start : min(start + TILE, count)]
             for panel in range(stretch, min(stretch + STRETCH, panel_count)):
-                _score_tile(queries, tile, panels, panel - first, scores)
+                _score_tile(queries, tile, panels, panel, scores)
                 for slot, query in enumerate(tile):
                     if not reaches(scores[slot], best_scores[query, 0]):
                         continue
@@ -149,5 +153,9 @@ def _search(
                             continue
                         if (allowed is None or allowed[item]) and not _contains(history, item):
                             replace_worst(best_items[query], best_scores[query], k, item, score)
-    for query in range(first_query, last_query + 1):
+
+
+@kernel
+def _sort(best_items: ndarray, best_scores: ndarray, start: int, stop: int) -> None:
+    for query in range(start, stop):
         sort_heap(best_items[query], best_scores[query])

@@ -34,7 +34,7 @@ def myfm_fit(train: pd.DataFrame, rank: int, implicit: bool, sweeps: int = SWEEP
     model, groups = myfm.MyFMRegressor(rank), [part.shape[1] for parts in sides for part in parts]
     model.fit(
         None,
-        train.rating,
+        train.rating.to_numpy(np.float64),
         blocks(train),
         n_iter=sweeps,
         n_kept_samples=max(sweeps * 85 // 100, 1),

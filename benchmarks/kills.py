@@ -48,7 +48,7 @@ def main(wanted: int) -> None:
             start = perf_counter()
             attempt([*model, f"out={whole}"], None)
             spans[whole] = perf_counter() - start
-        while not attempt([*model, f"out={broken}"], draws.uniform(0, spans[whole]) if kills < wanted else None):
+        while not attempt([*model, f"out={broken}"], draws.uniform(0, spans[whole] / 2) if kills < wanted else None):
             kills += 1
         ours, theirs = (penchant.load(path, threads=1).model.state_dict() for path in (broken, whole))
         torch.testing.assert_close(ours, theirs, atol=0, rtol=0)

@@ -159,17 +159,11 @@ class Recommender:
         numbers = self._number("user", self.users, user), self._number("item", self.items, item)
         with torch.no_grad():
             parts = self.model.explain(*numbers, None if time is None else read_time(time))
-        listed = item_columns(
-            self._ranker, self.items, np.array([part for part in parts if isinstance(part, int)], np.int32)
-        )
-        table = pd.DataFrame({"part": listed.pop("item").astype(object)} | listed)
-        table.insert(
-            1, "contribution", np.array([value for part, value in parts.items() if isinstance(part, int)], float)
-        )
-        named = pd.DataFrame(
-            [pair for pair in parts.items() if isinstance(pair[0], str)], columns=["part", "contribution"]
-        )
-        return pd.concat([table.sort_values("contribution", ascending=False), named], ignore_index=True)
+        history = sorted((part for part in parts if isinstance(part, int)), key=lambda part: -parts[part])
+        named = [part for part in parts if isinstance(part, str)]
+        listed = item_columns(self._ranker, self.items, np.array(history, np.int32))
+        names = pd.Series([*listed.pop("item").tolist(), *named], dtype=object)
+        return pd.DataFrame({"part": names, "contribution": [parts[part] for part in (*history, *named)]} | listed)
 
     def _number(self, side: str, ids: Ids, asked: Any) -> int:
         [number] = ids.find([asked]).tolist()

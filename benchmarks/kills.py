@@ -19,6 +19,7 @@ import penchant
 import penchant.run
 from penchant import checkpoints, hydra_app
 
+KILLS_A_RUN = 8
 MODELS = [["model=bpr", "model.factors=16"], ["model=ials"], ["model=mf"], ["model=svdpp"]]
 
 
@@ -48,7 +49,9 @@ def main(wanted: int) -> None:
             start = perf_counter()
             attempt([*model, f"out={whole}"], None)
             spans[whole] = perf_counter() - start
-        while not attempt([*model, f"out={broken}"], draws.uniform(0, spans[whole] / 2) if kills < wanted else None):
+        for limit in [*(draws.uniform(0, spans[whole] / 2) for _ in range(KILLS_A_RUN)), None]:
+            if attempt([*model, f"out={broken}"], limit):
+                break
             kills += 1
         ours, theirs = (penchant.load(path, threads=1).model.state_dict() for path in (broken, whole))
         torch.testing.assert_close(ours, theirs, atol=0, rtol=0)

@@ -159,8 +159,8 @@ class Recommender:
         numbers = self._number("user", self.users, user), self._number("item", self.items, item)
         with torch.no_grad():
             parts = self.model.explain(*numbers, None if time is None else read_time(time))
-        history = sorted((part for part in parts if isinstance(part, int)), key=lambda part: -parts[part])
-        named = [part for part in parts if isinstance(part, str)]
+        history: list[Any] = sorted((part for part in parts if isinstance(part, int)), key=lambda part: -parts[part])
+        named: list[Any] = [part for part in parts if isinstance(part, str)]
         listed = item_columns(self._ranker, self.items, np.array(history, np.int32))
         names = pd.Series([*listed.pop("item").tolist(), *named], dtype=object)
         return pd.DataFrame({"part": names, "contribution": [parts[part] for part in (*history, *named)]} | listed)

@@ -24,7 +24,6 @@ def factors_of(recommender: Any) -> Factors:
 
 def penchant_ials(plays: csr_matrix, factors: int, epochs: int) -> Factors:
     objective = {"confidence": "linear", "alpha": ALPHA, "regularization": RIDGE, "frequency_scaling": 0}
-    objective["popularity_damping"] = 0
     return factors_of(penchant.fit("ials", plays, factors=factors, epochs=epochs, **objective))
 
 

@@ -13,6 +13,7 @@ from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
 from penchant.models.factors import FactorModel
 
+SPARSE = 0.005  # the share of pairs that are recorded
 EXACT_FACTORS = 128  # past this, conjugate gradients converge sooner than elimination ends
 
 
@@ -48,7 +49,7 @@ class ImplicitALS(FactorModel, name="ials"):
         alpha: NonNegativeFloat
         epsilon: PositiveFloat | None
         frequency_scaling: Annotated[float, Field(ge=0, le=2)]
-        popularity_damping: Annotated[float, Field(ge=0, le=1)]
+        popularity_damping: Annotated[float, Field(ge=0, le=1)] | None
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
@@ -58,6 +59,8 @@ class ImplicitALS(FactorModel, name="ials"):
     def suited_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().suited_settings()
         values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
+        is_sparse = len(self.data) < SPARSE * self.data.user_count * self.data.item_count
+        yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
         yield "epsilon", float(values[values > 0].median().nan_to_num(1))
         yield ("regularization", 40 * min(1, len(self.data) / 20_000) ** 0.5)  # 40 would flatten a tiny table to 0
 

@@ -7,5 +7,4 @@ model:
   confidence: linear
   alpha: 40
   frequency_scaling: 0
-  popularity_damping: 0
   solver: exact

@@ -5,7 +5,7 @@ alpha: 10
 epsilon: null         # null is the median value, so the unit of r does not matter
 regularization: null  # λ; null is 40, and less below 20,000 interactions
 frequency_scaling: 1  # a row's λ grows with its total confidence to this power
-popularity_damping: 0.3 # confidence falls with an item's popularity to this power
+popularity_damping: null  # confidence falls with popularity to this power; null is 0.3 for log on sparse data, or 0
 solver: cg            # cg or exact
 cg_steps: 2
 optimizer: fused      # or a torch optimiser, such as adam

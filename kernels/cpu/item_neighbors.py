@@ -7,11 +7,12 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
+from penchant.kernels.cpu.heap import replace_worst, sort_heap
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
-COUNT, X, Y, XX, YY, XY = range(6)
+COUNT, XY = range(2)  # rows of the sums, for each other item
+X, Y, XX, YY = range(4)  # columns of the moments, which only Pearson needs
 FLAT = 1e-9  # a variance below this is rounding
 MIN_SIMILARITY = 1e-6
 
@@ -26,24 +27,38 @@ def item_neighbors(
     """
     count = len(by_item.indptr) - 1
     neighbors, similarities = np.full((count, k), -1, np.int32), np.zeros((count, k), np.float32)
-    norms = by_item.sum_rows(item_values.double().square()).sqrt()
-    arrays = [part.numpy() for part in (*by_user, user_values, *by_item, item_values, norms)]
+    scales = by_item.sum_rows(item_values.double().square()).rsqrt().float()
+    arrays = [part.numpy() for part in (*by_user, user_values, *by_item, item_values, scales)]
 
     def search(span: tuple[int, int]) -> None:
-        scratch = np.zeros((count, 6)), np.empty(count + 1, np.int32)
-        _search(*arrays, shrinkage, pearson, *scratch, neighbors, similarities, *span)
+        sums, moments = (
+            (np.zeros((2, count)), np.zeros((count, 4))) if pearson else (np.zeros((2, count), np.float32), None)
+        )
+        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(count, np.float32)
+        _search(*arrays, np.float32(shrinkage), *scratch, neighbors, similarities, *span)
 
     in_parallel(search, balanced_spans(by_item.indptr.numpy()))
     return torch.from_numpy(neighbors), torch.from_numpy(similarities)
 
 
 @inline
-def _correlation(sums: ndarray) -> float:
-    n = sums[COUNT]
-    spread_x, spread_y = sums[XX] - sums[X] ** 2 / n, sums[YY] - sums[Y] ** 2 / n
-    if spread_x <= FLAT * sums[XX] or spread_y <= FLAT * sums[YY]:
+def _correlation(n: float, xy: float, moments: ndarray) -> float:
+    spread_x, spread_y = moments[XX] - moments[X] ** 2 / n, moments[YY] - moments[Y] ** 2 / n
+    if spread_x <= FLAT * moments[XX] or spread_y <= FLAT * moments[YY]:
         return 0.0
-    return (sums[XY] - sums[X] * sums[Y] / n) / math.sqrt(spread_x * spread_y)
+    return (xy - moments[X] * moments[Y] / n) / math.sqrt(spread_x * spread_y)
+
+
+@inline
+def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: float, shrinkage: float) -> float:
+    """Leaves its sums at zero."""
+    shared, xy = sums[COUNT, other], sums[XY, other]
+    sums[COUNT, other] = sums[XY, other] = 0
+    if moments is None:
+        return xy * scale * shared / (shared + shrinkage)
+    raw, row = _correlation(shared, xy, moments[other]), moments[other]
+    row[X] = row[Y] = row[XX] = row[YY] = 0
+    return raw * shared / (shared + shrinkage)
 
 
 @kernel
@@ -54,33 +69,45 @@ def _search(
     item_indptr: ndarray,
     item_users: ndarray,
     item_values: ndarray,
-    norms: ndarray,
-    shrinkage: float,
-    pearson: bool,
+    scales: ndarray,
+    shrinkage: np.float32,
     sums: ndarray,
+    moments: ndarray | None,
     met: ndarray,
+    found: ndarray,
     neighbors: ndarray,
     similarities: ndarray,
     start: int,
     stop: int,
 ) -> None:
     for item in range(start, stop):
-        met_count = 0
+        met_count, visits = np.uint64(0), 0
+        for user in item_users[item_indptr[item] : item_indptr[item + 1]]:
+            visits += user_indptr[user + 1] - user_indptr[user]
+        meets_most = 3 * visits > len(found)  # then looking at every item is faster than listing those that are met
         for entry in range(item_indptr[item], item_indptr[item + 1]):
-            user, x = item_users[entry], np.float64(item_values[entry])
+            user, x = item_users[entry], sums.dtype.type(item_values[entry])
             for n in range(np.uint64(user_indptr[user]), np.uint64(user_indptr[user + 1])):
-                y, pair = np.float64(user_values[n]), sums[np.uint64(user_items[n])]
-                met[np.uint64(met_count)] = user_items[n]
-                met_count += pair[COUNT] == 0
-                pair[COUNT], pair[X], pair[Y] = pair[COUNT] + 1, pair[X] + x, pair[Y] + y
-                pair[XX], pair[YY], pair[XY] = pair[XX] + x * x, pair[YY] + y * y, pair[XY] + x * y
+                other, y = np.uint64(user_items[n]), sums.dtype.type(user_values[n])
+                if not meets_most:
+                    met[met_count] = other
+                    met_count += np.uint64(sums[COUNT, other] == 0)
+                sums[COUNT, other] += np.float32(1)
+                sums[XY, other] += x * y
+                if moments is not None:
+                    row = moments[other]
+                    row[X], row[Y], row[XX], row[YY] = row[X] + x, row[Y] + y, row[XX] + x * x, row[YY] + y * y
+        if meets_most:
+            for place in range(np.uint64(len(found))):
+                found[place] = _take_similarity(place, sums, moments, scales[item] * scales[place], shrinkage)
+        for place in range(met_count):
+            found[place] = _take_similarity(met[place], sums, moments, scales[item] * scales[met[place]], shrinkage)
         best, scores = neighbors[item], similarities[item]
-        for other in met[:met_count]:
-            pair = sums[other]
-            raw = _correlation(pair) if pearson else pair[XY] / (norms[item] * norms[other])
-            similarity = np.float32(raw * pair[COUNT] / (pair[COUNT] + shrinkage))
-            if other != item and similarity > MIN_SIMILARITY and is_worse(scores[0], best[0], similarity, other):
-                replace_worst(best, scores, len(best), other, similarity)
-            for column in range(6):
-                pair[column] = 0
+        bar, worst = np.float32(MIN_SIMILARITY), best[0]
+        for place in range(np.uint64(len(found)) if meets_most else met_count):
+            rival = np.int32(place) if meets_most else np.int32(met[place])
+            # One test with no branches inside, since ties are common and would be mispredicted.
+            if (found[place] > bar) | ((found[place] == bar) & (rival < worst)) and rival != item:
+                replace_worst(best, scores, len(best), rival, found[place])
+                bar, worst = max(bar, scores[0]), best[0]
         sort_heap(best, scores)

@@ -57,10 +57,12 @@ def top_k(
     best = np.full((len(vectors), k), -1, np.int32), np.full((len(vectors), k), -np.inf, np.float32)
     filters = seen.indptr.numpy(), seen.indices.numpy(), rows.numpy().astype(np.int64)
     mask = None if allowed is None else allowed.numpy()
+    threads = torch.get_num_threads()
 
     def search(active: ndarray, panels: Tensor, part: slice) -> None:
         shared = vectors, norms, Table(panels), items.items[part], items.norms[part], *filters, mask, *best
-        size = min(BLOCK, TILE * (1 + len(active) // (TILE * torch.get_num_threads())))
+        count = threads * (1 + len(active) // (BLOCK * threads))  # so that no thread is left with a last block alone
+        size = TILE * (1 + len(active) // (TILE * count))
         blocks = (active[start : start + size] for start in range(0, len(active), size))
         in_parallel(lambda block: _search(*shared, block, Table(torch.empty(TILE, LANES))), blocks)
 

@@ -54,6 +54,15 @@ def test_the_loss_covers_all_pairs_and_an_exact_step_zeroes_its_gradient(confide
     assert model.user_factors.grad.norm() < 1e-3 * model.item_factors.grad.norm()
 
 
+def test_damping_divides_the_confidence_by_relative_popularity():
+    matrix, settings = plays().toarray(), {"confidence": "linear", "factors": 4, "epochs": 3}
+    rarity = (matrix > 0).sum(0) ** -0.5
+    weighted = scipy.sparse.csr_matrix(matrix * rarity / rarity[matrix.nonzero()[1]].mean())
+    damped = penchant.fit("ials", plays(), popularity_damping=0.5, **settings)
+    plain = penchant.fit("ials", weighted, **settings)
+    np.testing.assert_allclose(damped.recommend(k=3).score, plain.recommend(k=3).score, atol=1e-4)
+
+
 @pytest.mark.parametrize("settings", [{}, {"optimizer": "adam", "learning_rate": 0.03}])
 def test_beats_popular(listens, settings):
     metrics = penchant.fit("ials", listens, factors=8, refit=False, **settings).metrics

@@ -21,6 +21,7 @@ from penchant.models.term_model import TermModel
 from penchant.models.terms.base import KEY_BITS
 
 BURN_IN = 0.15  # the share of the sweeps that is not kept
+STARTING_VARIANCE = 0.1  # of p_u·q_i, on standardised ratings
 KEPT_FLOATS, MIN_SAMPLES = 2**26, 8  # by default, over all kept draws
 
 
@@ -88,7 +89,11 @@ class Bayes(TermModel, name="bayes"):
         self.term_blocks = list(self._term_blocks(features))
         blocks = [*self.side_blocks, *(block for block, _ in self.term_blocks)]
         for block in blocks:
-            block.weights[1:, : block.sizes[0] if block.has_own else None].normal_(0, 0.1)
+            # Small factors get a tight prior, which takes many sweeps to loosen if no other family leads the way.
+            is_alone = block.has_own and len(block.families) == 1
+            block.weights[1:].normal_(
+                0, (STARTING_VARIANCE / max(self.settings.factors, 1)) ** 0.25 if is_alone else 0.1
+            )
         if self.kept:
             self._start_from_first_draw()
         targets, products = self.scale.targets(self.data.values), [(USER_SIDE, ITEM_SIDE), *features.products]
@@ -98,6 +103,7 @@ class Bayes(TermModel, name="bayes"):
         """For an update."""
         tables = torch.cat([self.user_factors, self.space.set_factors]), self.item_factors
         for block, biases, factors in zip(self.side_blocks, (self.user_biases, self.item_biases), tables, strict=True):
+            block.weights.zero_()
             block.weights[0, : len(biases)] = biases.detach()
             block.weights[1:, : len(factors)] = factors.detach()[:, : self.settings.factors].T * self.kept.sqrt()
 

@@ -65,7 +65,8 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
                 f"{metric} on {data['path'] or 'the built-in data'}, {metrics['data']['interactions']:,} interactions"
             )
             rows = {key: data.get(key) for key in ("val_path", "test_path", "holdout", "min_value")}
-            board = grouped[f"{title}, split {metrics.get('split', 'none')}", str(rows)]
+            folds = "" if config["data"].get("fold") is None else f" into {data['folds']} folds"
+            board = grouped[f"{title}, split {metrics.get('split', 'none')}{folds}", str(rows)]
             settings = json.dumps([metrics["model"], config["model"], config["epochs"], data], sort_keys=True)
             entry = board.setdefault(settings, Entry([], [], metric))
             entry.folders.append(folder)
@@ -109,6 +110,7 @@ def show(found: dict[str, list[Entry]]) -> None:
 def draw(found: dict[str, list[Entry]], path: Path) -> None:
     """Accuracy against time, with each run numbered by its place."""
     from matplotlib.figure import Figure  # slow to import, and a sweep's summary does without
+    from matplotlib.ticker import LogLocator
 
     if path.suffix not in (".png", ".svg", ".pdf"):
         raise InputError(f"{path}: the name must end in .png, .svg or .pdf.")
@@ -124,8 +126,9 @@ def draw(found: dict[str, list[Entry]], path: Path) -> None:
                 axes.vlines(point[0], low, high, color=f"C{models.index(model)}", alpha=0.4)
                 axes.plot(*point, "o", color=f"C{models.index(model)}", label=label)
                 axes.annotate(str(place), point, xytext=(5, 3), textcoords="offset points", fontsize=8)
-        axes.set(xscale="log", xlabel="seconds to train", ylabel=f"{part} {entries[0].metric}")
+        axes.set(xscale="log", xlabel="seconds to train and test", ylabel=f"{part} {entries[0].metric}")
+        axes.xaxis.set(major_locator=LogLocator(subs=(1, 2, 5)), major_formatter="{x:g}", minor_formatter="")
         axes.set_title(title, fontsize=9, parse_math=False)
-        axes.legend(frameon=False)
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False)
     with replacing(path) as draft:
         figure.savefig(draft, format=path.suffix[1:])

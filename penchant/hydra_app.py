@@ -95,7 +95,8 @@ def _trial(composed: DictConfig) -> float | None:
                 from penchant.search import Search, folder_name
 
                 config["out"] = str(out / folder_name(name, overrides) if sweeping else out)
-                return Search(name, config, overrides, out).run()
+                own = [each.path for each in state.runtime.config_sources if each.provider == "command-line"]
+                return Search(name, config, [*(f"--config-dir={path}" for path in own), *overrides], out).run()
             if sweeping:
                 log.info(f"\nTrial {state.job.num}: {' '.join(overrides)}")
                 config["out"] = os.path.relpath(state.runtime.output_dir)

@@ -62,7 +62,7 @@ def test_the_ends_of_each_search_space_are_valid(name):
 
 def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys):
     train("-m", "model=ials", "data.fold=0,1", "epochs=4", "out=runs/folds")
-    train("model=bpr", "epochs=1", "out=runs/weak")
+    train("model=bpr", "epochs=1", "data.fold=0", "out=runs/weak")
     capsys.readouterr()
     monkeypatch.setattr(sys, "argv", ["penchant", "compare", "runs/weak", "runs/folds"])
     with pytest.raises(SystemExit, match="0"):

@@ -36,9 +36,10 @@ def test_every_kernel_compiles_for_ampere_and_hopper():
     }
 
 
-@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdfeature"])
+@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdfeature", "softmax", "itemknn", "bayes"])
 def test_a_small_fit_repeats_and_serves_on_either_device(name, cuda_run, tmp_path):
-    settings = {"items": TINY.item_table(), "factors": 8, "epochs": 1, "deterministic": True}
+    settings = {"items": TINY.item_table(), "epochs": 1, "deterministic": True}
+    settings |= {"itemknn": {}, "bayes": {"factors": 2, "samples": 2}}.get(name, {"factors": 8})
     trained = penchant.fit(name, RATINGS, **settings)
     assert same_weights(trained, penchant.fit(name, RATINGS, **settings))
     lists = trained.recommend(["ann", "bo", "stranger"], k=3)
@@ -95,7 +96,7 @@ class NoStrayTensors(TorchFunctionMode):
         return function(*arguments, **(keywords or {}))
 
 
-@pytest.mark.parametrize("name", ["ials", "bpr", "als", "svdfeature", "content"])
+@pytest.mark.parametrize("name", ["ials", "bpr", "als", "svdfeature", "content", "softmax", "itemknn", "bayes"])
 def test_new_tensors_follow_the_data(name, ratings, service):
     with NoStrayTensors() as watch:
         model = penchant.fit(name, ratings[::2], items=service.item_table(), test_path=ratings[1::2], epochs=1)
@@ -119,10 +120,10 @@ def test_asking_for_a_missing_gpu_says_so():
 
 
 @needs_card
-@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdpp", "svdfeature"])
+@pytest.mark.parametrize("name", ["ials", "bpr", "softmax", "als", "mf", "svdpp", "svdfeature", "bayes"])
 def test_the_card_learns_as_well_as_the_cpu(name, cuda_run):
     """Means over five seeds, within 1% or two standard errors."""
-    metric, sign = ("ndcg@10", 1) if name in ("ials", "bpr") else ("rmse", -1)
+    metric, sign = ("ndcg@10", 1) if name in ("ials", "bpr", "softmax") else ("rmse", -1)
     card, cpu = (
         sign
         * np.array(
@@ -139,7 +140,7 @@ def test_the_card_learns_as_well_as_the_cpu(name, cuda_run):
 
 
 @needs_card
-@pytest.mark.parametrize("name", ["popular", "ials", "bpr", "als", "content", "cf", "logistic", "svdfeature"])
+@pytest.mark.parametrize("name", "popular ials bpr softmax itemknn als content cf logistic svdfeature bayes".split())
 def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
     model = penchant.fit(name, ratings[::2], items=service.item_table(), min_value=3)
     assert model.model.device.type == "cuda"
@@ -149,3 +150,12 @@ def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
         assert len(model.update(ratings[1::2]).recommend(history=ratings[:9], k=3)) == len(
             model.similar(ratings["item"][0], 3)
         )
+
+
+@needs_card
+@pytest.mark.parametrize("feedback", ["implicit", "ratings"])
+def test_an_ensemble_trains_and_serves_on_the_card(feedback, cuda_run, ratings):
+    model = penchant.fit("ensemble", ratings, feedback=feedback)
+    assert model.model.device.type == "cuda"
+    assert next(iter(model.metrics["gain"].values())) > 0
+    assert len(model.recommend(history=ratings[:1], k=3)) == 3

@@ -7,12 +7,14 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
 RECENCY = 8  # epoch t gets a share RECENCY / (t + RECENCY), so the average spans about the last eighth of the run
+WARM_RECENCY = 1  # an update is short and starts near its end, so all its epochs count alike
 
 
 class Averaging(Callback):
     """Validation sees the average, and training ends with it. Lightning's own would copy the model's data too."""
 
-    def __init__(self) -> None:
+    def __init__(self, warm: bool) -> None:
+        self.recency = WARM_RECENCY if warm else RECENCY
         self.averages: list[Tensor] = []
 
     @torch.no_grad()
@@ -20,7 +22,7 @@ class Averaging(Callback):
         if trainer.is_last_batch:
             self.averages = self.averages or [weights.clone() for weights in module.parameters()]
             for average, weights in zip(self.averages, module.parameters(), strict=True):
-                average.lerp_(weights, RECENCY / (trainer.current_epoch + RECENCY))
+                average.lerp_(weights, self.recency / (trainer.current_epoch + self.recency))
 
     def swap(self, trainer: Trainer, pl_module: LightningModule) -> None:
         for average, weights in zip(self.averages, pl_module.parameters(), strict=False):

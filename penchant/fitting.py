@@ -74,7 +74,7 @@ def fit_model(
             datamodule.cut_into(model.merges_per_epoch)
             callbacks.insert(0, Merging(model.merges_per_epoch))
         if model.settings.averaging:
-            callbacks.append(Averaging())
+            callbacks.append(Averaging(warm=start is not None and not data.share))
         if outputs.title:
             callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
         # Spacing comes from sizes and not from a clock, so that a run repeats.

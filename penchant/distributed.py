@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -15,6 +14,7 @@ from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.shares import shares
 from penchant.errors import InputError
 from penchant.evaluation.exam import Exam
+from penchant.examining import ExamThrough
 from penchant.fitting import Outputs, fit_model, new_model
 from penchant.kernels import Sparse, moved, ranks
 from penchant.models import Model
@@ -22,6 +22,7 @@ from penchant.models.lifecycle import restored, take_weights
 from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
 from penchant.scoped import seeded
+from penchant.terminal import launched
 
 MAX_RANKS = 256
 
@@ -33,7 +34,7 @@ def ranks_for(recipe: Recipe) -> AbstractContextManager[None]:
         devices = torch.cuda.device_count() if recipe.device.type == "cuda" else 1
     if not all(isinstance(count, int) and 1 <= count <= MAX_RANKS for count in (devices, nodes)):
         raise InputError(f"trainer.devices and trainer.num_nodes are counts, from 1 to {MAX_RANKS}.")
-    if devices * nodes > 1 or team.launched() > 1:
+    if devices * nodes > 1 or launched() > 1:
         alone = "Leave trainer.devices and trainer.num_nodes at 1"
         if recipe.model.distributes is None:
             raise InputError(f"{recipe.name} cannot be distributed. {alone}, or choose ials, als, bpr, softmax or mf.")
@@ -68,18 +69,6 @@ class SharedScorer:
 
 
 @dataclass
-class SharedExam:
-    exam: Exam
-    monitor: str
-    higher_is_better: bool
-    cost: float
-
-    def measure(self, ranker: Ranker) -> dict[str, float]:
-        scorer: Any = SharedScorer(ranker)
-        return self.exam.measure(scorer)
-
-
-@dataclass
 class Job:
     recipe: Recipe
     data: Interactions
@@ -95,8 +84,7 @@ def _moved(exam: Exam, device: torch.device | str) -> Exam:
 
 
 def _fit_share(job: Job) -> tuple[Model, int]:
-    exam: Any = job.exam and _moved(job.exam, job.recipe.device)
-    exam = exam and SharedExam(exam, exam.monitor, exam.higher_is_better, exam.cost)
+    exam = None if job.exam is None else ExamThrough(_moved(job.exam, job.recipe.device), SharedScorer)
     start = partial(take_weights, weights=job.weights)
     model, epochs = fit_model(job.recipe, job.data, job.epochs, exam, job.outputs, start)
     assert job.data.share is not None

@@ -1,7 +1,9 @@
 """The exam and the baseline that suit a kind of feedback."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -34,22 +36,27 @@ NOTHING_TO_TEST = "every row was trained on, is not a like, or has an unknown us
 log = logging.getLogger(__name__)
 
 
-class NewcomerExam:
-    """Fits the held-out users to their earlier rows, and then sets the same exam."""
+class ExamThrough:
+    """The same exam, sat by what `adapt` makes of a scorer."""
 
-    def __init__(self, exam: Exam, history: Interactions) -> None:
-        self.exam, self.history = exam, history
+    def __init__(self, exam: Exam, adapt: Callable[[Any], Any]) -> None:
+        self.exam, self.adapt = exam, adapt
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.exam, name)
 
     def measure(self, scorer: Any) -> dict[str, float]:
-        model = scorer.model
-        if isinstance(model, Popular):  # the same for everyone
-            return self.exam.measure(scorer)
-        # A copy, since a model keeps what it derives from its weights, and these may still be training.
-        copy = for_users(model, model.data, torch.arange(model.data.user_count, device=model.device))
-        return self.exam.measure(scorer.with_users_of(folded_in(copy, self.history)))
+        return self.exam.measure(self.adapt(scorer))
+
+
+def _with_newcomers(history: Interactions, ranker: Ranker) -> Ranker:
+    """For held-out users, fitted to their earlier rows."""
+    model = ranker.model
+    if isinstance(model, Popular):  # the same for everyone
+        return ranker
+    # A copy, since a model keeps what it derives from its weights, and these may still be training.
+    copy = for_users(model, model.data, torch.arange(model.data.user_count, device=model.device))
+    return ranker.with_users_of(folded_in(copy, history))
 
 
 def require_fold_in(kind: type[Model]) -> None:
@@ -73,7 +80,7 @@ def exam_on(
         size = len(rows)
     if not size:
         return None
-    return NewcomerExam(exam, held_out.known) if held_out.by_fold_in else exam
+    return ExamThrough(exam, partial(_with_newcomers, held_out.known)) if held_out.by_fold_in else exam
 
 
 def test(model: Model, held_out: HeldOut) -> dict[str, Any]:

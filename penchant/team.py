@@ -23,15 +23,11 @@ from penchant.checkpoints import STOPS
 from penchant.errors import Diverged, InputError, RankLost
 from penchant.kernels import ranks
 from penchant.scoped import thread_limit
+from penchant.terminal import launched
 
 Share = TypeVar("Share")
 
 STARTING, WAITING = timedelta(minutes=5), timedelta(hours=12)  # the first rank may read or test for a long time
-
-
-def launched() -> int:
-    """How many ranks torchrun has started."""
-    return int(os.environ.get("WORLD_SIZE", 1))
 
 
 def _join(cuda: bool, **rendezvous: Any) -> None:

@@ -49,9 +49,14 @@ def slow_imports() -> Iterator[None]:
         atexit.register(gc.unfreeze)  # or Triton reports them as leaks
 
 
+def launched() -> int:
+    """How many ranks torchrun has started."""
+    return int(os.environ.get("WORLD_SIZE", 1))
+
+
 def serve_if_not_first() -> None:
     """torchrun starts the same command on every rank. All but the first only do what the first sends them."""
-    if int(os.environ.get("WORLD_SIZE", 1)) > 1 and int(os.environ.get("RANK", 0)):
+    if launched() > 1 and int(os.environ.get("RANK", 0)):
         with slow_imports():
             from penchant.team import serve
         serve()

@@ -24,10 +24,10 @@ PARTS = {
 
 
 def timed_run(arguments: list[str]) -> None:
-    from penchant import hydra_app, terminal
+    from penchant import hydra_app, startup
 
     start = perf_counter()
-    with terminal.slow_imports():
+    with startup.slow_imports():
         resolve_name("penchant.run")
     seconds = Counter({"imports": perf_counter() - start})
 

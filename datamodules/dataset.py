@@ -15,12 +15,13 @@ from penchant.datamodules.feedback import apparent_feedback
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.items import ItemFacts
-from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.formats import Reading, read
 from penchant.datamodules.reading.item_table import ItemReading, read_item_table
+from penchant.datamodules.reading.kddcup_items import read_taxonomy
 from penchant.datamodules.reading.sources import refuse_overlap
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
+from penchant.datamodules.sorting import by_pair
 from penchant.datamodules.splits import check_split
 from penchant.errors import InputError
 from penchant.kernels import Sparse
@@ -51,7 +52,7 @@ class Dataset:
         self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
-        self.rows = Rows.sorted(columns)
+        self.rows = by_pair(columns)
         if needs.feedback is None and settings.min_value is None and settings.path is not None:
             self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
         if settings.k_core is not None:
@@ -169,7 +170,7 @@ class Dataset:
 
 def read_items(source: Any, settings: DataSettings) -> ItemReading:
     if settings.format == "kddcup" and not str(source).endswith((".csv", ".tsv", ".parquet")):
-        return kddcup.read_taxonomy(source, settings.encoding)
+        return read_taxonomy(source, settings.encoding)
     return read_item_table(source, settings)
 
 
@@ -177,4 +178,4 @@ def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:
     """A reading's rows, sorted by pair, under the given ids followed by its new ones."""
     users, user_numbers = users.extended(reading.users)
     items, item_numbers = items.extended(reading.items)
-    return reading.rows.renumbered(user_numbers, item_numbers).by_pair(), users, items
+    return by_pair(reading.rows.renumbered(user_numbers, item_numbers).columns), users, items

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.confidence import is_like
 from penchant.datamodules.items import ItemFacts
 from penchant.datamodules.rows import Rows
 from penchant.kernels import Sparse, ranks
@@ -74,7 +75,7 @@ class Interactions:
         return (kernels.find(self.seen, rows, columns) >= 0).cpu().numpy() & (users < self.user_count)
 
     def is_like(self, values: Tensor) -> Tensor:
-        return values >= self.min_value if self.min_value is not None and self.min_value > 0 else values > 0
+        return is_like(values, self.min_value)
 
     @cached_property
     def likes(self) -> Sparse:

@@ -4,14 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy import ndarray
-
-from penchant import kernels
-
-
-def _in_order(users: ndarray, items: ndarray) -> bool:
-    return bool(np.all(users[1:] >= users[:-1]) and np.all((users[1:] > users[:-1]) | (items[1:] >= items[:-1])))
 
 
 @dataclass(frozen=True)
@@ -47,20 +40,6 @@ class Rows:
     def renumbered(self, users: ndarray, items: ndarray) -> "Rows":
         others = None if self.others is None else items[self.others]
         return replace(self, users=users[self.users], items=items[self.items], others=others)
-
-    def by_pair(self) -> "Rows":
-        """Sorted by user and then item. The repeats of a pair keep their order."""
-        return Rows.sorted(self.columns)
-
-    @classmethod
-    def sorted(cls, columns: dict[str, ndarray]) -> "Rows":
-        """`by_pair`, replacing one column of the dict at a time, so that large data is never held twice."""
-        if not _in_order(columns["users"], columns["items"]):
-            for key in ("items", "users"):
-                keys, groups = torch.from_numpy(columns[key]), int(columns[key].max()) + 1
-                for name in columns:
-                    columns[name] = kernels.group_by(keys, groups, torch.from_numpy(columns[name]))[1][0].numpy()
-        return cls(**columns)
 
     def opens_pair(self) -> ndarray:
         """Whether each row is the first of its pair, among rows sorted by pair."""

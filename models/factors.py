@@ -2,11 +2,11 @@
 
 from typing import Any
 
-import torch
 from torch import Tensor, nn
 
 from penchant import kernels
 from penchant.datamodules.interactions import Interactions
+from penchant.evaluation import attribution
 from penchant.models.base import Factors, Model, Vectors
 
 
@@ -40,12 +40,7 @@ class FactorModel(Model):
         return (self.user_factors if side == "user" else self.item_factors) if self.settings.factors else None
 
     def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
-        """The average user's score, then the user's own taste as a ridge fit on the items that they like."""
         liked = self.data.likes.indices[slice(*self.data.likes.indptr[user : user + 2].tolist())]
         users, items, *_ = self.vectors()
-        average, q, history = users.mean(0), items[item], items[liked]
-        gramian = history.T @ history
-        gramian.diagonal().add_(gramian.trace() / len(gramian) + 1e-6)
-        shares = history @ torch.linalg.solve(gramian, users[user] - average) * (history @ q)
-        rest = {"average user": float(average @ q), "remainder": float((users[user] - average) @ q - shares.sum())}
-        return {**dict(zip(liked.tolist(), shares.tolist(), strict=True)), **rest}
+        problem = users[user], items[item], liked, items[liked], users.mean(0)
+        return attribution.by_ridge_fit(*(part.numpy(force=True) for part in problem))

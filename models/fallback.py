@@ -7,10 +7,6 @@ from penchant.datamodules.interactions import Interactions
 
 PRIOR_RATINGS = 5  # a mean starts from this many ratings at the overall mean
 
-# The `source` for an unknown user, an unknown item, and both.
-MEANS = "item mean", "user mean", "global mean"
-LABELS = {"implicit": ("popular", "unknown item", "unknown user and item"), "ratings": MEANS, "labels": MEANS}
-
 
 class Fallback:
     """For ratings and labels, the mean of whichever side is known. For rankings, the item's count of likes."""

@@ -9,7 +9,9 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules import confidence
 from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.evaluation import attribution
 from penchant.kernels import Sparse
 from penchant.models.factors import FactorModel
 
@@ -69,17 +71,10 @@ class ImplicitALS(FactorModel, name="ials"):
 
     @cached_property
     def rarity(self) -> Tensor:
-        """Each item's multiplier of c − 1. Its mean over the interactions is 1."""
-        counts = self.data.item_counts.float()
-        rarity = counts.clamp(min=1) ** -self.settings.popularity_damping
-        return rarity * counts.sum() / (rarity @ counts)
+        return confidence.rarity(self.data.item_counts.float(), self.settings)
 
     def extra_confidence(self, values: Tensor) -> Tensor:
-        """c − 1, before `rarity`. A value that is neither a like nor negative is no evidence."""
-        strength = values.abs() * (self.data.is_like(values) | (values < 0))
-        if self.settings.confidence == "log":
-            strength = torch.log1p(strength / self.settings.epsilon)
-        return self.settings.alpha * strength
+        return confidence.extra_confidence(values, self.data.min_value, self.settings, torch.log1p)
 
     def side(self, pattern: Sparse, values: Tensor, by_item: bool = False) -> Side:
         weights = kernels.in_pieces(self.extra_confidence, values)
@@ -87,8 +82,7 @@ class ImplicitALS(FactorModel, name="ials"):
             weights *= self.rarity.index_select(0, pattern.rows if by_item else pattern.indices)
         columns = self.data.user_count if by_item else self.data.item_count
         preferences = kernels.in_pieces(self.data.is_like, values)
-        mean_confidence = 1 + pattern.sum_rows(weights) / columns
-        ridge = self.settings.regularization * mean_confidence**self.settings.frequency_scaling
+        ridge = confidence.ridge(pattern.sum_rows(weights), columns, self.settings)
         return Side(pattern, weights, preferences.addcmul_(preferences, weights), ridge)
 
     def setup(self, stage: str) -> None:
@@ -103,8 +97,8 @@ class ImplicitALS(FactorModel, name="ials"):
         """The Gramian QᵀQ charges every pair as unrecorded; the recorded ones are then corrected."""
         users, items, values = batch.observed()
         scores, p, q = self.score(users, items), self.user_factors[batch.users], self.item_factors
-        confidence = 1 + self.extra_confidence(values) * self.rarity[items]
-        errors = confidence * (self.data.is_like(values).float() - scores).square()
+        trust = 1 + self.extra_confidence(values) * self.rarity[items]
+        errors = trust * (self.data.is_like(values).float() - scores).square()
         all_pairs = ((p.T @ p) * (q.T @ q)).sum() + (errors - scores.square()).sum()
         item_share = len(values) / len(self.data)
         return (
@@ -150,15 +144,10 @@ class ImplicitALS(FactorModel, name="ials"):
     def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
         """Each liked item j gives c_uj · q_iᵀ (λI + QᵀC_uQ)⁻¹ q_j. The remainder is what the solver left."""
         data, (diagonal, rotation) = self.data.of_users(torch.tensor([user], device=self.device)), self.item_basis
-        side, history = (self.side(data.seen, data.values), self.item_factors[data.seen.indices] @ rotation)
-        normal = torch.diag(diagonal + side.ridge) + history.T @ (side.weights[:, None] * history)
-        shares = side.targets * (history @ torch.linalg.solve(normal, self.item_factors[item] @ rotation))
-        liked = side.targets > 0
-        remainder = float(self.user_factors[user] @ self.item_factors[item] - shares.sum())
-        return {
-            **dict(zip(data.seen.indices[liked].tolist(), shares[liked].tolist(), strict=True)),
-            "remainder": remainder,
-        }
+        side, factors, items = self.side(data.seen, data.values), self.item_factors, data.seen.indices
+        prior = rotation * (diagonal + side.ridge) @ rotation.T
+        problem = self.user_factors[user], factors[item], items, factors[items], prior, side.weights, side.targets
+        return attribution.by_least_squares(*(part.numpy(force=True) for part in problem))
 
     def remedy(self) -> str:
         return (

@@ -1,6 +1,7 @@
 """The Lightning hooks that train any model: by its kernel, or by autograd and a torch optimiser."""
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import torch
@@ -26,6 +27,22 @@ def optimizer_name(name: str) -> str:
     return name.lower()
 
 
+class StepCounter(torch.optim.Optimizer):
+    """A kernel leaves no gradients, but Lightning counts an optimiser's steps. Torch's own import its compiler."""
+
+    def __init__(self) -> None:
+        self.defaults, self.state, self.param_groups = {}, defaultdict(dict), []
+
+    def step(self, closure: Any = None) -> Any:
+        return closure()
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        """There is no state."""
+
+
 class Trainable(LightningModule):
     data: Interactions
     settings: Any
@@ -48,8 +65,9 @@ class Trainable(LightningModule):
         return self.settings.optimizer == "fused"
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        # A fused model leaves no gradients, so its optimiser only counts the steps for Lightning.
-        kind: Any = OPTIMIZERS["sgd" if self.fused else self.settings.optimizer]
+        if self.fused:
+            return StepCounter()
+        kind: Any = OPTIMIZERS[self.settings.optimizer]
         one_pass = {"fused": True} if kind in (torch.optim.Adam, torch.optim.AdamW) else {}
         return kind(self.parameters(), lr=self.settings.learning_rate, **one_pass)
 

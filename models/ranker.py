@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.evaluation.directions import directions
 from penchant.kernels import Sparse
 from penchant.kernels.dense import dense_top_k
 from penchant.models.fallback import Fallback
@@ -16,7 +17,6 @@ if TYPE_CHECKING:
 
 FLOATS_AT_ONCE = 2**20  # gathered factors stay in cache
 SCORES_AT_ONCE = 2**22
-NOISE = 1e-6  # a vector this much shorter than the longest has shrunk to rounding, and has no direction
 
 
 class Ranker:
@@ -57,8 +57,20 @@ class Ranker:
     def _fallback_catalogue(self) -> Any:
         return kernels.catalogue(self.fallback.item_scores[:, None])
 
-    def stranger_top_k(self, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self._top_k_of(self.fallback.item_scores.new_ones(1, 1), self._fallback_catalogue, k, allowed)
+    def lists(self, users: Tensor, k: int, allowed: Tensor | None, exclude_seen: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """`top_k` for any users, and which of them have rows. The others get the fallback's list."""
+        seen, known = self.model.data.seen, self.has_rows(users)
+        seen = seen if exclude_seen else Sparse(torch.zeros_like(seen.indptr), seen.indices)
+        if len(users) and known.all():
+            return *self.top_k(users, k, seen, allowed), known
+        trained = self.item_side or self
+        query = trained.fallback.item_scores.new_ones(1, 1)
+        items, scores = (
+            row.repeat(len(users), 1) for row in self._top_k_of(query, trained._fallback_catalogue, k, allowed)
+        )
+        if known.any():
+            items[known], scores[known] = self.top_k(users[known], k, seen, allowed)
+        return items, scores, known
 
     def _top_k_of(self, query: Tensor, catalogue: Any, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
         seen = self.model.data.seen
@@ -72,8 +84,7 @@ class Ranker:
         if side not in self._directions:
             if (tastes := self.model.tastes(side)) is None:
                 raise self.model.cannot("find similar users or items")
-            norms = tastes.norm(dim=1, keepdim=True)
-            unit = (tastes / norms).where(norms > NOISE * norms.max(), 0)
+            unit = directions(tastes)
             self._directions[side] = unit, kernels.catalogue(unit)
         (unit, catalogue), data = self._directions[side], self.model.data
         allowed = (data.seen.counts if side == "user" else data.item_counts) > 0

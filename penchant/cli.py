@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from penchant.errors import InputError
-from penchant.terminal import command, serve_if_not_first, slow_imports
+from penchant.startup import slow_imports
+from penchant.terminal import command, serve_if_not_first
 
 if TYPE_CHECKING:
     from penchant.recommender import Recommender
@@ -50,6 +51,14 @@ def _load(path: Path) -> "Recommender":
     return load(path)
 
 
+def _ask(path: Path, verb: str, time: str | None = None, **question: Any) -> Any:
+    with slow_imports():
+        from penchant.shortcut import answer
+
+    table = answer(path, verb, **question) if time is None else None
+    return getattr(_load(path), verb)(**question, **{} if time is None else {"time": time}) if table is None else table
+
+
 def _deliver(parts: Any, output: Path | None) -> None:
     from penchant.output import deliver
 
@@ -83,16 +92,13 @@ def recommend(
     if (user and everyone) or not (user or everyone or history):
         raise InputError("Say whom to recommend for, with one of --user ID, --all or --history FILE.")
     serve_if_not_first()
+    filters: dict[str, Any] = {"k": k, "allow": allow, "deny": deny, "exclude_seen": exclude_seen}
+    if user and not history:
+        _deliver([_ask(model, "recommend", time, users=user, **filters)], output)
+        return
     recommender = _load(model)
-    filters: dict[str, Any] = {
-        "history": history,
-        "allow": allow,
-        "deny": deny,
-        "exclude_seen": exclude_seen,
-        "time": time,
-    }
-    filters |= {"k": k, "rows_at_once": memory * 2**20 // BYTES_PER_ROW}
-    if not everyone or history:
+    filters |= {"history": history, "time": time, "rows_at_once": memory * 2**20 // BYTES_PER_ROW}
+    if history:
         _deliver(recommender.recommend_in_batches(user, **filters), output)
         return
     from penchant.batch import lists_for_everyone
@@ -120,13 +126,13 @@ def predict(
     output: TableOutput = None,
 ) -> None:
     """Score given pairs of users and items."""
-    _deliver([_load(model).predict(pairs)], output)
+    _deliver([_ask(model, "predict", pairs=pairs)], output)
 
 
 @app.command()
 def similar(model: ModelPath, item: Item = None, user: User = None, k: K = 10, output: TableOutput = None) -> None:
     """List the items most like an item, or the users most like a user."""
-    _deliver([_load(model).similar(item, k, user=user)], output)
+    _deliver([_ask(model, "similar", item=item, k=k, user=user)], output)
 
 
 @app.command()
@@ -138,7 +144,7 @@ def explain(
     output: TableOutput = None,
 ) -> None:
     """Break a score into its parts."""
-    _deliver([_load(model).explain(user, item, time=time).astype({"part": str})], output)
+    _deliver([_ask(model, "explain", time, user=user, item=item).astype({"part": str})], output)
 
 
 @app.command()
@@ -150,8 +156,8 @@ def evaluate(model: ModelPath, rows: Rows) -> None:
 def _destination(model: Path, output: Path | None, in_place: bool) -> Path:
     if (output is None) != in_place:
         raise InputError("Say where the new model goes, with either --output FILE or --in-place.")
-    with slow_imports():
-        from penchant.model_file import locate
+    from penchant.stored import locate
+
     if output and locate(output).exists():
         raise InputError(f"{output} exists. Choose another --output, or use --in-place to replace MODEL.")
     return output or model

@@ -17,7 +17,8 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from penchant.errors import InputError, suggest
-from penchant.terminal import command, notes, serve_if_not_first, slow_imports
+from penchant.startup import slow_imports
+from penchant.terminal import command, notes, serve_if_not_first
 
 GROUPS = "model", "data", "trainer", "experiment", "sweep"
 PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"

@@ -7,13 +7,11 @@ The metadata key `penchant` holds JSON: the format version, the model's name and
 
 import json
 import os
-from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 import torch
-from safetensors import SafetensorError, safe_open
+from safetensors import SafetensorError
 from safetensors.torch import save_file
 from torch import Tensor
 
@@ -26,11 +24,7 @@ from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models import Model
 from penchant.models.lifecycle import restored
-from penchant.recipe import defaults
-
-VERSION = 2
-FILE_NAME = "model.safetensors"
-ADDED_SETTINGS = {"ials": {"popularity_damping": 0}}  # since version 1, with the values that those files imply
+from penchant.stored import VERSION, Stored, locate, opened, packed
 
 
 class Contents(NamedTuple):
@@ -48,14 +42,14 @@ def _tensors(contents: Contents) -> dict[str, Tensor]:
         "weights": model.state_dict(),
         "history": {**data.seen._asdict(), "values": data.values, "times": data.times},
         "unlabeled": data.unlabeled._asdict() if data.unlabeled else {},
-        "ids": {"users": _pack(contents.users.values), "items": _pack(contents.items.values)},
-        "facts": {"titles": None if facts.titles is None else _pack(facts.titles), "features": facts.features},
+        "ids": {"users": packed(contents.users.values), "items": packed(contents.items.values)},
+        "facts": {"titles": None if facts.titles is None else packed(facts.titles), "features": facts.features},
         "taxonomy": {**taxonomy.nodes._asdict(), "node_items": taxonomy.node_items, "levels": taxonomy.levels}
         if taxonomy
         else {},
     }
     return {
-        f"{group}.{name}": tensor.cpu().contiguous()
+        f"{group}.{name}": torch.as_tensor(tensor, device="cpu").contiguous()
         for group, members in groups.items()
         for name, tensor in members.items()
         if tensor is not None
@@ -76,12 +70,6 @@ def describe(contents: Contents) -> dict[str, Any]:
     }
 
 
-def locate(path: str | os.PathLike) -> Path:
-    """A folder stands for the model file in it."""
-    path = Path(path).expanduser()
-    return path / FILE_NAME if path.is_dir() else path
-
-
 def write(path: str | os.PathLike, contents: Contents) -> None:
     model = contents.model
     about = {
@@ -100,73 +88,34 @@ def write(path: str | os.PathLike, contents: Contents) -> None:
 
 
 def read(path: str | os.PathLike) -> Contents:
-    path = locate(path)
-    if not path.is_file():
-        raise InputError(f"{path} does not exist. Give a model file, or the folder of a finished run.")
-    try:
-        with safe_open(path, "pt") as file:
-            about = json.loads((file.metadata() or {})["penchant"])
-            if about["version"] > VERSION:
-                raise InputError(
-                    f"{path} has format version {about['version']}, but this Penchant reads up to {VERSION}. Upgrade."
-                )
-            if about["model"] not in Model.registry:
-                raise InputError(
-                    f"{path} holds a model named {about['model']}. Import its module first, or use --plugin."
-                )
-            mapped = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-            # Nothing may stay mapped, since the file can be replaced. The model copies its weights itself.
-            return _assemble(
-                about, {name: each if name.startswith("weights.") else each.clone() for name, each in mapped.items()}
-            )
-    except InputError:
-        raise
-    except (SafetensorError, OSError, LookupError, ValueError, TypeError, RuntimeError) as error:
-        raise InputError(f"{path} is not a whole Penchant model file ({error}).") from None
+    with opened(path, "torch") as stored:
+        if (name := stored.about["model"]) not in Model.registry:
+            raise InputError(f"{locate(path)} holds a model named {name}. Import its module first, or use --plugin.")
+        kind, (users, items, titles) = Model.registry[name], stored.labels()
+        weights = {key.removeprefix("weights."): stored[key] for key in stored.names if key.startswith("weights.")}
+        data = _interactions(stored, len(users), len(items), titles)
+        model = restored(kind, data, kind.Settings.model_validate(stored.settings), weights)
+        return Contents(model, users, items, stored.about["metrics"], stored.reading)
 
 
-def _assemble(about: dict[str, Any], tensors: dict[str, Tensor]) -> Contents:
+def _interactions(stored: Stored, users: int, items: int, titles: pa.Array | None) -> Interactions:
+    # Nothing may stay mapped, since the file can be replaced. The model copies its weights itself.
+    tensors = {name: stored[name].clone() for name in stored.names if not name.startswith(("weights.", "ids."))}
+
     def sparse(group: str, rows: int, columns: int) -> Sparse:
         matrix = Sparse(tensors[f"{group}.indptr"], tensors[f"{group}.indices"])
         matrix.check(rows, columns)
         return matrix
 
-    users, items = Ids(_unpack(tensors["ids.users"])), Ids(_unpack(tensors["ids.items"]))
-    reading = DataSettings.model_validate(defaults("data/default") | about["reading"]).without_sources()
     taxonomy = None
     if (node_items := tensors.get("taxonomy.node_items")) is not None:
-        taxonomy = Taxonomy(sparse("taxonomy", len(items), len(node_items)), node_items, tensors["taxonomy.levels"])
-    titles = _unpack(tensors["facts.titles"]) if "facts.titles" in tensors else None
-    data = Interactions(
-        sparse("history", len(users), len(items)),
+        taxonomy = Taxonomy(sparse("taxonomy", items, len(node_items)), node_items, tensors["taxonomy.levels"])
+    return Interactions(
+        sparse("history", users, items),
         tensors["history.values"],
         tensors.get("history.times"),
-        len(items),
-        reading.min_value,
-        facts=ItemFacts(titles, tensors.get("facts.features"), tuple(about["feature_names"]), taxonomy),
-        unlabeled=sparse("unlabeled", len(users), len(items)) if "unlabeled.indptr" in tensors else None,
-    )
-    kind = Model.registry[about["model"]]
-    weights = {name.removeprefix("weights."): tensor for name, tensor in tensors.items() if name.startswith("weights.")}
-    return Contents(
-        restored(
-            kind, data, kind.Settings.model_validate(ADDED_SETTINGS.get(kind.name, {}) | about["settings"]), weights
-        ),
-        users,
         items,
-        about["metrics"],
-        reading,
+        stored.reading.min_value,
+        facts=ItemFacts(titles, tensors.get("facts.features"), tuple(stored.about["feature_names"]), taxonomy),
+        unlabeled=sparse("unlabeled", users, items) if "unlabeled.indptr" in tensors else None,
     )
-
-
-def _pack(values: pa.Array) -> Tensor:
-    batch, sink = pa.record_batch({"values": values}), pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, batch.schema) as stream:
-        stream.write_batch(batch)
-    return torch.from_numpy(np.frombuffer(sink.getvalue(), np.uint8).copy())
-
-
-def _unpack(packed: Tensor) -> pa.Array:
-    values = pa.ipc.open_stream(packed.numpy().tobytes()).read_next_batch()["values"]
-    values.validate(full=True)
-    return values

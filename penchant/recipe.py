@@ -1,26 +1,21 @@
 """Checked settings for one training run, from Hydra's config or from keywords. Both start from conf/."""
 
 import codecs
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import cache
-from pathlib import Path
 from pkgutil import resolve_name
-from typing import Annotated, Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar
 
 import torch
-from omegaconf import OmegaConf
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
 
-from penchant import conf
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.settings import DataSettings, Settings
+from penchant.defaults import CONF, defaults
 from penchant.devices import choose_device
 from penchant.errors import InputError, suggest
 from penchant.models import Model
 
-CONF = Path(conf.__file__).parent
 Checked = TypeVar("Checked", bound=Settings)
 
 
@@ -103,20 +98,6 @@ class Recipe:
         for shared in settings.keys() & DataSettings.model_fields.keys():
             raise InputError(f"model.members: {shared} is shared by all members. Set data.{shared}.")
         return replace(Recipe.from_keywords(settings.pop("model"), settings, **run), data=self.data)
-
-
-def defaults(name: str) -> dict[str, Any]:
-    """A file in conf/, without the parts that are addressed to Hydra."""
-    return copy.deepcopy(_read(name))
-
-
-@cache
-def _read(name: str) -> dict[str, Any]:
-    config: Any = OmegaConf.to_container(OmegaConf.load(CONF / f"{name}.yaml"))
-    config.pop("hydra", None)
-    parents = [entry for entry in config.pop("defaults", []) if isinstance(entry, str) and entry != "_self_"]
-    parent = _read(str(Path(name).parent / parents[0].partition("@")[0])) if parents else {}
-    return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(parent, config)))
 
 
 def checked(kind: type[Checked], values: Any, prefix: str) -> Checked:

@@ -13,15 +13,15 @@ import torch
 from penchant import examining, model_file, revising
 from penchant.datamodules.dataset import renumber
 from penchant.datamodules.holdout import hold_out
-from penchant.datamodules.ids import Ids
 from penchant.datamodules.limits import require_memory
 from penchant.datamodules.reading.queries import read_more, read_queries, read_time
 from penchant.errors import InputError
 from penchant.export import export_vectors
 from penchant.model_file import Contents
 from penchant.models.ranker import Ranker
-from penchant.scoped import thread_limit
-from penchant.serving import Lists, as_list, checked_k, eligible, item_columns, sources
+from penchant.questions import as_list, checked_k, eligible, item_number, subject, user_number
+from penchant.scoped import thread_limit, use_threads
+from penchant.tables import Tables
 
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
 LIST_ROW_BYTES = 40  # at least, in the batches and in the whole table
@@ -30,7 +30,7 @@ Verb = TypeVar("Verb", bound=Callable)
 
 # A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
+    os.register_at_fork(after_in_child=lambda: use_threads(1, 1))
 
 
 def _on_its_threads(verb: Verb) -> Verb:
@@ -48,6 +48,7 @@ class Recommender:
     def __init__(self, contents: Contents, threads: int | None = None) -> None:
         self._contents, self.threads = contents, threads
         self.model, self.users, self.items, self.metrics, _ = contents
+        self._tables = Tables(self.users, self.items, self.model.data.facts.titles, self.model.feedback == "implicit")
 
     def __repr__(self) -> str:
         return f"<Recommender {self.metrics['model']}: {len(self.users):,} users, {len(self.items):,} items>"
@@ -107,19 +108,17 @@ class Recommender:
             with thread_limit(self.threads):
                 model, ids = revising.newcomers(self._contents, history)
             ranker = ranker.with_users_of(model)
-        lists = Lists(ranker, self._ranker, self.items, k, eligible(self.items, allow, deny), exclude_seen)
-        listed = None if users is None else as_list(users)
+        allowed, listed = eligible(self.items, allow, deny), None if users is None else as_list(users)
+        mask = None if allowed is None else torch.from_numpy(allowed).to(self.model.device)
         count, at_once = len(ids if listed is None else listed), max(rows_at_once // k, 1)
         for start in range(0, max(count, 1), at_once):
+            if listed is None:
+                asked = ids[numbers := np.arange(start, min(start + at_once, count), dtype=np.int32)]
+            else:
+                asked, numbers = pd.Series(some := listed[start : start + at_once]), ids.find(some)
             with thread_limit(self.threads):
-                if listed is None:
-                    numbers = np.arange(start, min(start + at_once, count), dtype=np.int32)
-                    table = lists.table(ids[numbers], numbers)
-                else:
-                    table = lists.table(
-                        pd.Series(listed[start : start + at_once]), ids.find(listed[start : start + at_once])
-                    )
-            yield table
+                lists = ranker.lists(torch.from_numpy(numbers).to(self.model.device), k, mask, exclude_seen)
+            yield self._tables.lists(asked, *(part.numpy(force=True) for part in lists))
 
     @_on_its_threads
     def predict(self, pairs: Any) -> pd.DataFrame:
@@ -133,22 +132,15 @@ class Recommender:
         scores = self._ranker.predict(
             users, items, None if rows.times is None else torch.from_numpy(rows.times).to(device)
         )
-        asked = {"user": reading.users[reading.rows.users], "item": reading.items[reading.rows.items]}
-        source = sources(self._ranker, (~self._ranker.has_rows(users) + 2 * (items < 0)).cpu().numpy())
-        return pd.DataFrame(asked | {"score": scores.cpu().numpy(), "source": source}, copy=False)
+        known = self._ranker.has_rows(users).numpy(force=True)
+        return self._tables.pairs(reading, scores.numpy(force=True), known, rows.items >= 0)
 
     @_on_its_threads
     def similar(self, item: Any = None, k: int = 10, *, user: Any = None) -> pd.DataFrame:
         """The items nearest to an item, or the users nearest to a user, by the cosine of their factors."""
-        if (item is None) == (user is None):
-            raise InputError("Give either an item or a user to find the like of.")
-        side, ids, asked = ("item", self.items, item) if user is None else ("user", self.users, user)
-        numbers, scores = (
-            part.cpu().numpy()
-            for part in self._ranker.nearest(side, self._number(side, ids, asked), checked_k(k, len(ids)))
-        )
-        columns = item_columns(self._ranker, ids, numbers) if side == "item" else {"user": ids[numbers]}
-        return pd.DataFrame({side: columns.pop(side), "score": scores} | columns)
+        side, number, size = subject(self.users, user, self.items, item, self.model.data.seen.indptr)
+        nearest = self._ranker.nearest(side, number, checked_k(k, size))
+        return self._tables.neighbors(side, *(part.numpy(force=True) for part in nearest))
 
     @_on_its_threads
     def explain(self, user: Any, item: Any, *, time: Any = None) -> pd.DataFrame:
@@ -156,20 +148,9 @@ class Recommender:
 
         A part is the name of a term, or an item in the user's history.
         """
-        numbers = self._number("user", self.users, user), self._number("item", self.items, item)
+        numbers = user_number(self.users, user, self.model.data.seen.indptr), item_number(self.items, item)
         with torch.no_grad():
-            parts = self.model.explain(*numbers, None if time is None else read_time(time))
-        history: list[Any] = sorted((part for part in parts if isinstance(part, int)), key=lambda part: -parts[part])
-        named: list[Any] = [part for part in parts if isinstance(part, str)]
-        listed = item_columns(self._ranker, self.items, np.array(history, np.int32))
-        names = pd.Series([*listed.pop("item").tolist(), *named], dtype=object)
-        return pd.DataFrame({"part": names, "contribution": [parts[part] for part in (*history, *named)]} | listed)
-
-    def _number(self, side: str, ids: Ids, asked: Any) -> int:
-        [number] = ids.find([asked]).tolist()
-        if number < 0 or (side == "user" and not self.model.data.seen.counts[number]):
-            raise InputError(f"The model has no {side} {asked}.")
-        return number
+            return self._tables.parts(self.model.explain(*numbers, None if time is None else read_time(time)))
 
     @_on_its_threads
     def evaluate(self, rows: Any) -> dict[str, float]:

@@ -13,6 +13,7 @@ from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.reading.queries import read_more
 from penchant.datamodules.rows import Rows
+from penchant.datamodules.sorting import by_pair
 from penchant.errors import InputError
 from penchant.fitting import Outputs, fit_model
 from penchant.kernels import moved
@@ -31,7 +32,7 @@ def newcomers(contents: Contents, history: Any) -> tuple[Model, Ids]:
     rows = read.rows.renumbered(np.arange(len(read.users), dtype=np.int32), contents.items.find(read.items.values))
     if (unknown := rows.items < 0).any():
         log.warning(f"Left out of the history: {int(unknown.sum()):,} rows with items that the model does not know.")
-    rows = _with_times(replace(rows, others=None)[~unknown].by_pair(), model)
+    rows = _with_times(by_pair(replace(rows, others=None)[~unknown].columns), model)
     shape = len(read.users), len(contents.items)
     data = Interactions.from_rows(rows, shape, reading.duplicate_rule(model.feedback), reading.min_value)
     return folded_in(model, data), read.users

@@ -13,9 +13,9 @@ from penchant.atomic import DRAFT, replacing
 from penchant.checkpoints import Checkpoint
 from penchant.errors import InputError
 from penchant.fitting import Outputs
-from penchant.model_file import FILE_NAME, locate
 from penchant.recipe import Recipe
 from penchant.recommender import Recommender
+from penchant.stored import FILE_NAME, locate
 
 MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads", "sweep"
 

@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
@@ -16,16 +17,21 @@ from penchant.errors import Interrupted
 
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
-    """The kernels and the readers follow torch's thread count."""
-    before = torch.get_num_threads()
-    if threads in (None, before):
+    """The kernels follow torch's thread count, and the readers Arrow's."""
+    before = torch.get_num_threads(), pa.cpu_count()
+    if threads is None or before == (threads, threads):
         yield
         return
-    torch.set_num_threads(threads or before)
+    use_threads(threads, threads)
     try:
         yield
     finally:
-        torch.set_num_threads(before)
+        use_threads(*before)
+
+
+def use_threads(for_torch: int, for_arrow: int) -> None:
+    torch.set_num_threads(for_torch)
+    pa.set_cpu_count(for_arrow)
 
 
 @contextmanager

@@ -1,7 +1,5 @@
 """How every command behaves: notes on stderr, and a user's mistake as one message."""
 
-import atexit
-import gc
 import logging
 import os
 import signal
@@ -10,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from penchant.errors import InputError, Interrupted
+from penchant.startup import slow_imports
 
 
 @contextmanager
@@ -35,18 +34,6 @@ def command() -> Iterator[None]:
     except (KeyboardInterrupt, Interrupted) as stop:
         print("Interrupted.", file=sys.stderr)
         sys.exit(128 + (stop.args[0] if isinstance(stop, Interrupted) else signal.SIGINT))
-
-
-@contextmanager
-def slow_imports() -> Iterator[None]:
-    """Torch and Lightning make a million lasting objects. Not searching them for garbage saves a second."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
-        atexit.register(gc.unfreeze)  # or Triton reports them as leaks
 
 
 def launched() -> int:

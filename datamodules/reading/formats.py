@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import scipy.sparse
 
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.limits import MAX_IDS, require_count, require_room_for_rows
@@ -15,13 +14,10 @@ from penchant.datamodules.reading.adjacency import read_lists
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
 from penchant.datamodules.reading.sources import files_of, open_table
-from penchant.datamodules.reading.table import Table
+from penchant.datamodules.reading.table import MANY_ROWS, Table, for_each_column
 from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
-from penchant.kernels import in_parallel
-
-MANY_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class Reading:
 
 def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
     readers = {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples, "kddcup": _read_kddcup}
-    reading = _read_matrix(source) if scipy.sparse.issparse(source) else readers[settings.format](source, settings)
+    reading = _read_matrix(source) if hasattr(source, "tocoo") else readers[settings.format](source, settings)
     values = reading.rows.values
     if feedback == "implicit":
         return reading
@@ -67,13 +63,15 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
     table = open_table(source, settings)
     roles = pair_roles(table, settings.columns)
     cells = cells_of(table, roles)
-    spread = in_parallel if len(cells["user"].column) > MANY_ROWS else map
-    (users, user_numbers), (items, item_numbers) = spread(Cells.ids, [cells.pop("user"), cells.pop("item")])
-    if len(user_numbers) > MANY_ROWS:
+    count = len(cells["user"].column)
+    (users, user_numbers), (items, item_numbers) = for_each_column(
+        Cells.ids, [cells.pop("user"), cells.pop("item")], count
+    )
+    if count > MANY_ROWS:
         pa.default_memory_pool().release_unused()
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
-    if len(user_numbers) > MANY_ROWS:
+    if count > MANY_ROWS:
         pa.default_memory_pool().release_unused()
     names = {role: table.name(position) for role, position in roles.items()}
     rows = Rows(user_numbers, item_numbers, values, times)

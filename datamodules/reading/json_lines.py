@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
-import torch
 
 from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable
 from penchant.datamodules.reading.text import open_text
@@ -29,7 +28,7 @@ class JsonTable(ArrowTable):
         import duckdb  # slow to import, and only JSON needs it
 
         try:
-            with duckdb.connect(config={"threads": torch.get_num_threads()}) as database:
+            with duckdb.connect(config={"threads": pa.cpu_count()}) as database:
                 return database.sql(query, params={"path": glob.escape(str(self.path)), **parameters}).to_arrow_table()
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].split(": ", 1)[-1].strip()

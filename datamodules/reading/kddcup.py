@@ -1,19 +1,15 @@
-"""The files of KDD Cup 2011 (Yahoo! Music).
+"""The ratings of KDD Cup 2011 (Yahoo! Music).
 
-Ratings come in blocks: `user|n`, then n lines of `item score day hh:mm:ss`, where the score or the time may
-be absent throughout. trackData holds `track|album|artist|genre|...` and albumData `album|artist|genre|...`.
+A block is `user|n`, then n lines of `item score day hh:mm:ss`. The score or the time may be absent throughout.
 """
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from penchant.datamodules.ids import Ids
-from penchant.datamodules.reading.item_table import ItemReading
 from penchant.datamodules.reading.lines import line_chunks
 from penchant.datamodules.rows import Rows
 from penchant.errors import InputError
@@ -61,26 +57,3 @@ def read_ratings(path: Path, encoding: str) -> tuple[Ids, Ids, Rows]:
     item_ids, item_numbers = Ids.encode(pa.chunked_array(items))
     columns = [np.concatenate(chunks) if chunks else None for chunks in (values, times)]
     return users, item_ids, Rows(user_numbers.repeat(sizes[sizes > 0]), item_numbers, *columns)
-
-
-def read_taxonomy(source: Any, encoding: str) -> ItemReading:
-    """From the folder that holds trackData and albumData, or from either file."""
-    path = Path(source).expanduser()
-    pattern = "*Data*.txt" if path.is_dir() else path.name.replace("track", "*").replace("album", "*")
-    files = [
-        each
-        for each in sorted((path if path.is_dir() else path.parent).glob(pattern))
-        if each.name.startswith(("track", "album"))
-    ]
-    if not files:
-        raise InputError(
-            f"With data.format=kddcup, data.items is the folder that holds trackData1.txt, which {path} is not."
-        )
-    lines = pa.chunked_array([lines for each in files for lines, _ in line_chunks(each, encoding)], pa.string())
-    if not len(lines):
-        raise InputError(f"{files[0]} is empty.")
-    fields = pc.split_pattern(lines, "|")
-    ids, children = Ids.encode(pc.list_element(fields, 0))
-    listed = pc.list_slice(fields, 1)
-    parents = pd.Series(pc.list_flatten(listed).to_pandas().array, children.repeat(pc.list_value_length(listed)))
-    return ItemReading(str(path), ids, parents={"parent": parents[~parents.isin(["None", ""])]}, shared_ids=True)

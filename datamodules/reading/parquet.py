@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet
-import torch
 
 from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable
 from penchant.errors import InputError
@@ -31,5 +30,5 @@ class ParquetTable(ArrowTable):
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         names = {role: self.name(position) for role, position in columns.items()}
         with self._opened() as file:
-            table = file.read(list(names.values()), use_threads=torch.get_num_threads() > 1)
+            table = file.read(list(names.values()), use_threads=pa.cpu_count() > 1)
         return pa.table({role: table[name] for role, name in names.items()})

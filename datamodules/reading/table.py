@@ -1,16 +1,26 @@
 """What every kind of table offers to the readers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from types import MappingProxyType
+from typing import Any
 
 import pyarrow as pa
 
 from penchant.datamodules.reading.header import named_for, plain
 from penchant.errors import InputError
 
-HEAD_ROWS = 100
+HEAD_ROWS, MANY_ROWS = 100, 100_000
+
+
+def for_each_column(work: Callable, columns: Sequence, rows: int) -> list[Any]:
+    """Long columns are worked on side by side, since Arrow releases the GIL."""
+    if rows <= MANY_ROWS:
+        return list(map(work, columns))
+    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+        return list(threads.map(work, columns))
 
 
 class Table(ABC):

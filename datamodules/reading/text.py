@@ -13,13 +13,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import torch
 
 from penchant.datamodules.reading.header import find_header, is_plain_header
-from penchant.datamodules.reading.table import HEAD_ROWS, Table
+from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column
 from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
-from penchant.kernels import in_parallel
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
 PADDING = " +"  # columns lined up with spaces
@@ -108,7 +106,7 @@ class TextTable(Table):
                 table = self._parse(columns, quoted)
             except (pa.ArrowInvalid, UnicodeError, OSError):
                 continue
-            table = pa.table(in_parallel(_tidy, table.columns), names=table.column_names)
+            table = pa.table(for_each_column(_tidy, table.columns, len(table)), names=table.column_names)
             unwanted = {"empty in the columns used": dict.fromkeys(columns, "")}
             if self.names:  # as where files were joined end to end
                 unwanted["the header again"] = {role: self.names[position] for role, position in columns.items()}
@@ -128,7 +126,7 @@ class TextTable(Table):
                 source = pa.py_buffer(_with_stand_in(text.read(), delimiter).encode())
             encoding, delimiter = "utf-8", STAND_IN
         names = [role_at.get(position, str(position)) for position in range(self.width)]
-        threaded = torch.get_num_threads() > 1
+        threaded = pa.cpu_count() > 1
         return pyarrow.csv.read_csv(
             pa.input_stream(source),
             pyarrow.csv.ReadOptions(

@@ -44,6 +44,6 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch, listens, tmp_path
 
 
 def test_a_list_past_the_limit(monkeypatch, listens):
-    monkeypatch.setattr("penchant.serving.MAX_LIST", 100)
+    monkeypatch.setattr("penchant.questions.MAX_LIST", 100)
     with pytest.raises(InputError, match="k=101 is past the limit"):
         penchant.fit("popular", listens, epochs=1).recommend("ann", k=101)

@@ -12,7 +12,7 @@ from pandas.testing import assert_frame_equal
 
 import penchant
 from penchant.datamodules.synthetic import generate
-from penchant.recipe import CONF, defaults
+from penchant.defaults import CONF, defaults
 
 SERVICE = generate(users=150, items=130, events=6000)
 EVENTS = SERVICE.events().drop(columns="plays")

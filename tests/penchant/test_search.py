@@ -5,7 +5,8 @@ import sys
 import pytest
 
 from penchant import cli, hydra_app, search
-from penchant.recipe import CONF, Recipe
+from penchant.defaults import CONF
+from penchant.recipe import Recipe
 
 
 @pytest.fixture

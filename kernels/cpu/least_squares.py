@@ -5,12 +5,15 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.halving import halved
 from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
-AHEAD, TILE = np.uint64(8), 32
+AHEAD, TILE = np.uint64(16), 32
 CACHED_FLOATS = 2**16  # a row whose gathers are smaller finds them in cache on later passes
+# A few steps are less exact than bfloat16 is, and wide rows of a large table are worth halving.
+FEW_STEPS, WIDE, UNCACHED_FLOATS = 3, 64, 2**21
 CONVERGED = np.float32(1e-12)  # of the starting residual, squared: about all that float32 resolves
 
 
@@ -33,7 +36,9 @@ def least_squares(
     Returns the objective summed over the rows.
     """
     indptr, indices = pattern.indptr.numpy(), pattern.indices.numpy()
-    problem = Table(solved), Table(fixed), indptr, indices, weights.numpy(), targets.numpy()
+    is_large = fixed.shape[1] > WIDE and fixed.numel() > UNCACHED_FLOATS
+    partners = halved(fixed) if is_large and steps is not None and steps <= FEW_STEPS else Table(fixed)
+    problem = (Table(solved), partners, indptr, indices, weights.numpy(), targets.numpy())
     prior = Table(diagonal), ridge.numpy()
 
     def solve(span: tuple[int, int]) -> float:
@@ -42,6 +47,23 @@ def least_squares(
         return _conjugate_gradients(*problem, *prior, steps, np.empty(TILE, np.float32), *span)
 
     return sum(in_parallel(solve, balanced_spans(indptr)))
+
+
+@inline
+def _ahead(fixed: Table, entries: int, is_first_pass: bool) -> np.uint64:
+    """How far on to prefetch. Later passes over a short row find it in cache, so they fetch the next rows."""
+    return AHEAD if is_first_pass or entries * width(fixed) > CACHED_FLOATS else np.uint64(entries)
+
+
+@inline
+def _curvature(x: Vector, fixed: Table, indices: ndarray, weights: ndarray, start: int, stop: int) -> np.float32:
+    """Σ weight (x·y)²"""
+    total, ahead = np.float32(0), _ahead(fixed, stop - start, False)
+    for n in range(np.uint64(start), np.uint64(stop)):
+        prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])
+        score = x @ fixed[indices[n]]
+        total += weights[n] * score * score
+    return total
 
 
 @inline
@@ -59,13 +81,11 @@ def _pull(
 
     A tile's products all come before its sums, so that `x` and the total take turns in the registers.
     """
-    total, explained = zeros(fixed), np.float32(0)
-    uncached = targets is not None or (stop - start) * width(fixed) > CACHED_FLOATS
+    total, explained, ahead = zeros(fixed), np.float32(0), _ahead(fixed, stop - start, targets is not None)
     for first in range(start, stop, TILE):
         entries = range(np.uint64(first), np.uint64(min(first + TILE, stop)))
         for n in entries:
-            if uncached:
-                prefetch(fixed, indices[min(n + AHEAD, np.uint64(len(indices) - 1))])
+            prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])
             score = x @ fixed[indices[n]]
             strength = -weights[n] * score
             if targets is not None:
@@ -105,7 +125,7 @@ def _conjugate_gradients(
         direction = residual / prior  # the diagonal is a free preconditioner
         size = residual @ direction
         small = CONVERGED * size
-        for _ in range(steps):
+        for _ in range(steps - 1):
             if size <= small:
                 break
             bent = prior * direction - _pull(direction, fixed, indices, weights, None, start, stop, scratch)[0]
@@ -116,6 +136,12 @@ def _conjugate_gradients(
             scaled = residual / prior
             previous, size = size, residual @ scaled
             direction = scaled + size / previous * direction
+        if size > small:  # the last step leaves no residual to keep, which saves half a pass
+            stride = size / (
+                direction @ (prior * direction) + _curvature(direction, fixed, indices, weights, start, stop)
+            )
+            objective -= stride * size
+            x += stride * direction
         solved[row] = x
     return objective
 

@@ -24,14 +24,14 @@ Vector = Any  # exists only inside compiled code
 
 
 class Table:
-    """A float32 tensor, seen by kernels as rows of its last dimension."""
+    """A float32 tensor, seen by kernels as rows of its last dimension, or as the wider rows that `halved` packed."""
 
-    def __init__(self, tensor: torch.Tensor) -> None:
+    def __init__(self, tensor: torch.Tensor, halved_from: int | None = None) -> None:
         if tensor.dtype != torch.float32 or not tensor.is_contiguous() or not tensor.is_cpu:
             raise TypeError("A table must be a contiguous float32 tensor on the CPU.")
         self.tensor = tensor
         self.address = tensor.data_ptr()
-        self._numba_type_ = _table_type(tensor.shape[-1])
+        self._numba_type_ = _table_type(halved_from or tensor.shape[-1], tensor.shape[-1], halved_from is not None)
 
     def __getitem__(self, index: Any) -> Vector:
         raise TypeError("Tables are indexed inside kernels only.")
@@ -41,9 +41,9 @@ class Table:
 
 
 class TableType(types.Type):
-    def __init__(self, width: int) -> None:
-        self.width = width
-        super().__init__(f"Table{width}")
+    def __init__(self, width: int, stride: int, halved: bool) -> None:
+        self.width, self.stride, self.halved = width, stride, halved
+        super().__init__(f"{'Halved' if halved else 'Table'}{width}")
 
 
 class VectorType(types.Type):
@@ -93,7 +93,7 @@ def _cell(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     table, kind = signature.args[:2]
     parts = zip(cgutils.unpack_tuple(builder, args[1]), kind, strict=True) if _is_cell(kind) else [(args[1], kind)]
     row, *column = (context.cast(builder, value, part, types.int64) for value, part in parts)
-    return builder.gep(args[0], [reduce(builder.add, column, builder.mul(row, row.type(table.width)))])
+    return builder.gep(args[0], [reduce(builder.add, column, builder.mul(row, row.type(table.stride)))])
 
 
 def _is_cell(index: Any) -> bool:
@@ -104,7 +104,7 @@ def _chunk_addresses(context: Any, builder: Any, signature: Any, args: Any) -> l
     start = _cell(context, builder, signature, args)
     return [
         (builder.bitcast(builder.gep(start, [INT(n * LANES)]), ir.VectorType(FLOAT, used).as_pointer()), used)
-        for n, used in enumerate(VectorType(signature.args[0].width).lanes_used)
+        for n, used in enumerate(VectorType(signature.args[0].stride).lanes_used)
     ]
 
 
@@ -132,7 +132,15 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
         return builder.load(_cell(context, builder, signature, args))
     addresses = _chunk_addresses(context, builder, signature, args)
     chunks = [_zero_padded(builder, builder.load(address, align=4), used) for address, used in addresses]
-    return cgutils.make_anonymous_struct(builder, chunks)
+    if signature.args[0].halved:
+        chunks = [half for chunk in chunks for half in _halves(builder, chunk)]
+    return cgutils.make_anonymous_struct(builder, chunks[: len(signature.return_type.lanes_used)])
+
+
+def _halves(builder: Any, chunk: ir.Value) -> list[ir.Value]:
+    words = builder.bitcast(chunk, kind := ir.VectorType(INT, LANES))
+    high, low = builder.and_(words, kind([-(2**16)] * LANES)), builder.shl(words, kind([16] * LANES))
+    return [builder.bitcast(half, CHUNK) for half in (high, low)]
 
 
 @lower_builtin(operator.setitem, TableType, types.Any, types.Any)

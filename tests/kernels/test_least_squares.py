@@ -41,3 +41,13 @@ def test_each_step_lowers_the_objective_that_it_reports():
             float(torch.einsum("rf,rfg,rg", x, normal, x) - 2 * (x * wanted).sum()), rel=1e-3
         )
     assert objectives == sorted(objectives, reverse=True)
+
+
+@pytest.mark.parametrize("factors", [65, 96, 113])
+def test_a_halved_table_is_the_table_in_bfloat16(factors, backend, monkeypatch):
+    (fixed, *rest), start = problem(factors)[0], torch.randn(9, factors)
+    expected, solved = start.clone(), start.clone()
+    kernels.least_squares(expected, fixed.bfloat16().float() if backend == "numba" else fixed, *rest, 2)
+    monkeypatch.setattr("penchant.kernels.cpu.least_squares.UNCACHED_FLOATS", 0)
+    kernels.least_squares(solved, fixed, *rest, 2)
+    torch.testing.assert_close(solved, expected, atol=2e-4, rtol=0)

@@ -1,0 +1,31 @@
+"""A table's copy in bfloat16, whose rows are gathered with half the memory traffic and summed in float32."""
+
+import numpy as np
+from numpy import ndarray
+from torch import Tensor
+
+from penchant.kernels.cpu.simd import LANES, Table
+from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.memory import new_table
+
+HALF_UP, HIGH_HALF = np.uint32(0x8000), np.uint32(0xFFFF0000)
+
+
+def halved(table: Tensor) -> Table:
+    """For reading whole rows. Two chunks share one of 32-bit words, so that a mask or a shift restores either."""
+    rows, width = table.shape
+    packed = new_table(rows, LANES * -(-width // (2 * LANES)))
+    source, words = (each.detach().numpy().view(np.uint32) for each in (table, packed))
+    in_parallel(lambda span: _pack(source, words, *span), even_spans(rows))
+    return Table(packed, halved_from=width)
+
+
+@kernel
+def _pack(source: ndarray, words: ndarray, start: int, stop: int) -> None:
+    for row in range(start, stop):
+        for chunk in range(0, words.shape[1], LANES):
+            high, low, target = source[row, 2 * chunk :], source[row, 2 * chunk + LANES :], words[row, chunk:]
+            for lane in range(np.uint64(min(len(high), LANES))):
+                target[lane] = (high[lane] + HALF_UP) & HIGH_HALF
+            for lane in range(np.uint64(min(len(low), LANES))):
+                target[lane] |= np.uint32(low[lane] + HALF_UP) >> np.uint32(16)

@@ -44,8 +44,9 @@ class Ids:
     def _number_of(self) -> dict[str, int]:
         return {text: number for number, text in enumerate(self.text.to_pylist())}
 
-    def find(self, ids: Sequence[Any] | pa.Array) -> ndarray:
+    def find(self, ids: Sequence[Any] | ndarray | pa.Array) -> ndarray:
         """The number of each id, or −1."""
+        ids = pa.array(ids) if isinstance(ids, ndarray) else ids
         if isinstance(ids, pa.Array):
             text = ids.cast(pa.string())
             if 20 * len(ids) > len(self):  # Arrow hashes every one of our ids again, which only many lookups repay

@@ -5,6 +5,7 @@ from dataclasses import fields, is_dataclass, replace
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 import torch
 from torch import Tensor
 
@@ -20,6 +21,12 @@ def new_table(rows: int, columns: int, device: torch.device | None = None) -> Te
     memory = np.zeros(rows * columns + 32, np.float32)
     start = -memory.ctypes.data % 64 // 4
     return torch.from_numpy(memory[start : start + rows * columns].reshape(rows, columns))
+
+
+def scratch(shape: Any, kind: type) -> np.ndarray:
+    """As `np.empty`. Arrow's pool keeps freed pages for the next batch, where malloc would fault them in again."""
+    buffer = pa.allocate_buffer(int(np.prod(shape)) * np.dtype(kind).itemsize)
+    return np.ndarray(shape, kind, buffer)
 
 
 def in_pieces(function: Callable[[Tensor], Tensor], source: Tensor, out: Tensor | None = None) -> Tensor:

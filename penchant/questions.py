@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy import ndarray
 
 from penchant.datamodules.ids import Ids
@@ -12,7 +13,10 @@ from penchant.datamodules.limits import MAX_LIST
 from penchant.errors import InputError
 
 
-def as_list(ids: Any) -> list[Any]:
+def as_list(ids: Any) -> Any:
+    """An array of integers stays one, which is far quicker to look up."""
+    if isinstance(ids, ndarray | pd.Series | pd.Index) and ids.ndim == 1 and np.asarray(ids).dtype.kind in "iu":
+        return np.asarray(ids)
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
 
 

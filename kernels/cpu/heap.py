@@ -1,32 +1,46 @@
-"""The best k of a stream of scored items, the lower id first in a tie."""
+"""The best k of a stream of scored items. An entry is one integer, higher for a better score or else a lower id."""
 
+import numpy as np
+import torch
 from numpy import ndarray
+from torch import Tensor
 
 from penchant.kernels.cpu.threads import inline
 
+MAGNITUDE = np.int32(0x7FFFFFFF)  # flipping these bits of a negative float makes floats sort as integers
+EMPTY = (int(np.float32(-np.inf).view(np.int32)) ^ int(MAGNITUDE)) << 32  # item −1, at −∞
+
+
+def empty_heaps(count: int, k: int) -> ndarray:
+    return np.full((count, k), EMPTY)
+
 
 @inline
-def is_worse(score: float, item: int, other_score: float, other_item: int) -> bool:
-    return score < other_score or (score == other_score and item > other_item)
+def entry_of(score: np.float32, item: int) -> np.int64:
+    bits = np.float32(score + np.float32(0)).view(np.int32)  # −0 ties with 0
+    return np.int64(bits ^ (bits >> 31 & MAGNITUDE)) << 32 | np.int64(np.uint32(~item))
 
 
 @inline
-def replace_worst(items: ndarray, scores: ndarray, size: int, item: int, score: float) -> None:
-    """Put an entry in place of the root of a heap that keeps its worst entry on top."""
-    slot = 0
-    while 2 * slot + 1 < size:
-        child = 2 * slot + 1
-        if child + 1 < size and is_worse(scores[child + 1], items[child + 1], scores[child], items[child]):
-            child += 1
-        if not is_worse(scores[child], items[child], score, item):
+def score_of(entry: np.int64) -> np.float32:
+    return np.int32(entry >> 32 ^ (entry >> 63 & MAGNITUDE)).view(np.float32)
+
+
+@inline
+def replace_worst(heap: ndarray, entry: np.int64) -> None:
+    """The worst entry is on top."""
+    slot, child, last = np.uint64(0), np.uint64(1), np.uint64(len(heap) - 1)
+    while child <= last:
+        child += np.uint64(heap[min(child + np.uint64(1), last)] < heap[child])
+        if heap[child] >= entry:
             break
-        items[slot], scores[slot], slot = items[child], scores[child], child
-    items[slot], scores[slot] = item, score
+        heap[slot], slot, child = heap[child], child, child + child + np.uint64(1)
+    heap[slot] = entry
 
 
-@inline
-def sort_heap(items: ndarray, scores: ndarray) -> None:
-    for size in range(len(items) - 1, 0, -1):
-        item, score = items[size], scores[size]
-        items[size], scores[size] = items[0], scores[0]
-        replace_worst(items, scores, size, item, score)
+def best_first(heaps: ndarray) -> tuple[Tensor, Tensor]:
+    """The items and the scores."""
+    heaps.sort()
+    bits = (heaps[:, ::-1] >> 32).astype(np.int32)
+    bits ^= bits >> 31 & MAGNITUDE
+    return torch.from_numpy(~heaps[:, ::-1].astype(np.int32)), torch.from_numpy(bits.view(np.float32))

@@ -3,11 +3,10 @@
 import math
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import replace_worst, sort_heap
+from penchant.kernels.cpu.heap import best_first, empty_heaps, entry_of, replace_worst, score_of
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
@@ -15,6 +14,7 @@ COUNT, XY = range(2)  # rows of the sums, for each other item
 X, Y, XX, YY = range(4)  # columns of the moments, which only Pearson needs
 FLAT = 1e-9  # a variance below this is rounding
 MIN_SIMILARITY = 1e-6
+RIVALS_AT_ONCE = 256  # whose similarities are worked out in one vectorised loop
 
 
 def item_neighbors(
@@ -26,7 +26,7 @@ def item_neighbors(
     columns, times n / (n + shrinkage).
     """
     count = len(by_item.indptr) - 1
-    neighbors, similarities = np.full((count, k), -1, np.int32), np.zeros((count, k), np.float32)
+    heaps = empty_heaps(count, k)
     scales = by_item.sum_rows(item_values.double().square()).rsqrt().float()
     arrays = [part.numpy() for part in (*by_user, user_values, *by_item, item_values, scales)]
 
@@ -34,11 +34,12 @@ def item_neighbors(
         sums, moments = (
             (np.zeros((2, count)), np.zeros((count, 4))) if pearson else (np.zeros((2, count), np.float32), None)
         )
-        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(count, np.float32)
-        _search(*arrays, np.float32(shrinkage), *scratch, neighbors, similarities, *span)
+        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(RIVALS_AT_ONCE, np.float32)
+        _search(*arrays, np.float32(shrinkage), *scratch, heaps, *span)
 
     in_parallel(search, balanced_spans(by_item.indptr.numpy()))
-    return torch.from_numpy(neighbors), torch.from_numpy(similarities)
+    neighbors, similarities = best_first(heaps)
+    return neighbors, similarities.clamp_(min=0)
 
 
 @inline
@@ -50,15 +51,24 @@ def _correlation(n: float, xy: float, moments: ndarray) -> float:
 
 
 @inline
-def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: float, shrinkage: float) -> float:
+def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: float, shrinkage: float) -> np.float32:
     """Leaves its sums at zero."""
     shared, xy = sums[COUNT, other], sums[XY, other]
     sums[COUNT, other] = sums[XY, other] = 0
     if moments is None:
-        return xy * scale * shared / (shared + shrinkage)
+        return np.float32(xy * scale * shared / (shared + shrinkage))
     raw, row = _correlation(shared, xy, moments[other]), moments[other]
     row[X] = row[Y] = row[XX] = row[YY] = 0
-    return raw * shared / (shared + shrinkage)
+    return np.float32(raw * shared / (shared + shrinkage))
+
+
+@inline
+def _offer(heap: ndarray, item: int, similarity: np.float32) -> np.float32:
+    """Returns the similarity that others must now reach."""
+    entry = entry_of(similarity, item)
+    if entry > heap[0]:
+        replace_worst(heap, entry)
+    return max(score_of(heap[0]), np.float32(MIN_SIMILARITY))
 
 
 @kernel
@@ -75,8 +85,7 @@ def _search(
     moments: ndarray | None,
     met: ndarray,
     found: ndarray,
-    neighbors: ndarray,
-    similarities: ndarray,
+    heaps: ndarray,
     start: int,
     stop: int,
 ) -> None:
@@ -84,7 +93,7 @@ def _search(
         met_count, visits = np.uint64(0), 0
         for user in item_users[item_indptr[item] : item_indptr[item + 1]]:
             visits += user_indptr[user + 1] - user_indptr[user]
-        meets_most = 3 * visits > len(found)  # then looking at every item is faster than listing those that are met
+        meets_most = 3 * visits > len(scales)  # then looking at every item is faster than listing those that are met
         for entry in range(item_indptr[item], item_indptr[item + 1]):
             user, x = item_users[entry], sums.dtype.type(item_values[entry])
             for n in range(np.uint64(user_indptr[user]), np.uint64(user_indptr[user + 1])):
@@ -97,17 +106,20 @@ def _search(
                 if moments is not None:
                     row = moments[other]
                     row[X], row[Y], row[XX], row[YY] = row[X] + x, row[Y] + y, row[XX] + x * x, row[YY] + y * y
-        if meets_most:
-            for place in range(np.uint64(len(found))):
-                found[place] = _take_similarity(place, sums, moments, scales[item] * scales[place], shrinkage)
+        heap, bar = heaps[item], np.float32(MIN_SIMILARITY)
         for place in range(met_count):
-            found[place] = _take_similarity(met[place], sums, moments, scales[item] * scales[met[place]], shrinkage)
-        best, scores = neighbors[item], similarities[item]
-        bar, worst = np.float32(MIN_SIMILARITY), best[0]
-        for place in range(np.uint64(len(found)) if meets_most else met_count):
-            rival = np.int32(place) if meets_most else np.int32(met[place])
-            # One test with no branches inside, since ties are common and would be mispredicted.
-            if (found[place] > bar) | ((found[place] == bar) & (rival < worst)) and rival != item:
-                replace_worst(best, scores, len(best), rival, found[place])
-                bar, worst = max(bar, scores[0]), best[0]
-        sort_heap(best, scores)
+            rival = met[place]
+            similarity = _take_similarity(rival, sums, moments, scales[item] * scales[rival], shrinkage)
+            if similarity >= bar and rival != item:
+                bar = _offer(heap, rival, similarity)
+        for first in range(0, len(scales) * meets_most, len(found)):
+            rivals = range(np.uint64(first), np.uint64(min(first + len(found), len(scales))))
+            hopeful = 0
+            for each in rivals:
+                similarity = _take_similarity(each, sums, moments, scales[item] * scales[each], shrinkage)
+                found[each - rivals.start] = similarity
+                hopeful += similarity > bar  # in order of id, a tie never wins
+            if hopeful:
+                for each in rivals:
+                    if found[each - rivals.start] > bar and each != item:
+                        bar = _offer(heap, each, found[each - rivals.start])

@@ -137,9 +137,8 @@ def _conjugate_gradients(
             previous, size = size, residual @ scaled
             direction = scaled + size / previous * direction
         if size > small:  # the last step leaves no residual to keep, which saves half a pass
-            stride = size / (
-                direction @ (prior * direction) + _curvature(direction, fixed, indices, weights, start, stop)
-            )
+            curvature = _curvature(direction, fixed, indices, weights, start, stop)
+            stride = size / (direction @ (prior * direction) + curvature)
             objective -= stride * size
             x += stride * direction
         solved[row] = x

@@ -8,7 +8,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.logistic import exp
-from penchant.kernels.cpu.schedule import in_stages, interleaved
+from penchant.kernels.cpu.schedule import in_stages, row_at
 from penchant.kernels.cpu.simd import Table, claim, prefetch
 from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
 
@@ -72,22 +72,29 @@ def _hardest(
 def _steps(
     user_factors: Table, item_factors: Table, triples: ndarray, rate: np.float32, keep: tuple[float, float, float]
 ) -> float:
+    """Three triples are under way at once, so that none waits for its sigmoid: one is stepped, one weighed, one scored.
+
+    A score misses only the step just before it, which is another user's.
+    """
     keep_user, keep_positive, keep_negative = keep
-    loss, odds = 0.0, 1.0
-    for step in range(len(triples)):
-        n, later = interleaved(step, len(triples)), interleaved(step + AHEAD, len(triples))
-        claim(user_factors, triples[later, 0])
-        claim(item_factors, triples[later, 1])
-        claim(item_factors, triples[later, 2])
-        u, i, j = triples[n, 0], triples[n, 1], triples[n, 2]
-        p, liked, other = user_factors[u], item_factors[i], item_factors[j]
-        gap = liked - other
-        wrong = ONE + exp(-(p @ gap))  # 1 / σ(margin)
-        push = rate - rate / wrong
-        user_factors[u] = keep_user * p + push * gap
-        item_factors[i] = keep_positive * liked + push * p
-        item_factors[j] = keep_negative * other - push * p
-        odds *= wrong  # one logarithm serves many triples
-        if odds > 1e200:
-            loss, odds = loss + math.log(odds), 1.0
+    loss, odds, count, margin, push = 0.0, 1.0, len(triples), ONE, ONE
+    for step in range(count + 2):
+        if step >= 2:
+            u, i, j = row_at(triples, step - 2)
+            p, liked, other = user_factors[u], item_factors[i], item_factors[j]
+            user_factors[u] = keep_user * p + push * (liked - other)
+            item_factors[i] = keep_positive * liked + push * p
+            item_factors[j] = keep_negative * other - push * p
+        if 1 <= step <= count:
+            wrong = ONE + exp(-margin)  # 1 / σ(margin)
+            push, odds = rate - rate / wrong, odds * wrong  # one logarithm serves many triples
+            if odds > 1e200:
+                loss, odds = loss + math.log(odds), 1.0
+        if step < count:
+            u, i, j = row_at(triples, step + AHEAD)
+            claim(user_factors, u)
+            claim(item_factors, i)
+            claim(item_factors, j)
+            u, i, j = row_at(triples, step)
+            margin = user_factors[u] @ (item_factors[i] - item_factors[j])
     return loss + math.log(odds)

@@ -7,6 +7,7 @@ from torch import Tensor
 
 from penchant.kernels.cpu.random import below, fraction, random_bits
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
+from penchant.kernels.memory import scratch
 from penchant.kernels.sparse import Sparse
 
 CROWDED = 0.9  # a user who has seen this much of the mass gets a table of their own, so that sampling ends
@@ -21,7 +22,7 @@ def sample_triples(
     uniformly given None. Every user must have such an item.
     """
     offsets = likes.offsets(users).numpy()
-    triples = [np.empty(shape, np.int32) for shape in (offsets[-1], offsets[-1], (offsets[-1], candidates))]
+    triples = [scratch(shape, np.int32) for shape in (offsets[-1], offsets[-1], (offsets[-1], candidates))]
     mass = np.ones(items, np.float32) if weights is None else weights.numpy()
     shared = None if weights is None else _alias_table(mass)
     total = float(mass.sum(dtype=np.float64))

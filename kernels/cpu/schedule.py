@@ -15,6 +15,7 @@ from numpy import ndarray
 
 from penchant.kernels.cpu.random import below, random_bits
 from penchant.kernels.cpu.threads import MIN_WORK, in_parallel, inline, kernel
+from penchant.kernels.memory import scratch
 
 MAX_LANES = 16  # stages grow with the square of the lanes
 PAGE = 4  # 2⁴ neighbouring items share a block, or hardware prefetching would steal another core's rows
@@ -36,11 +37,12 @@ def in_stages(
     def plan(lane: int) -> list[ndarray]:
         stage_of, rows = _tournament(lanes)[lane], slice(*spans[lane])
         ends = np.zeros(2 * lanes**2 + 32, np.int64)[: lanes * (2 * lanes - 1) + 1]  # off other threads' cache lines
-        stages, planned = np.empty(len(users[rows]), np.uint16), np.empty((len(users[rows]), 3), np.int32)
-        _plan(users[rows], items[rows], third[rows], third_is_item, stage_of, seed, stages, ends, planned)
+        places, planned = scratch(len(users[rows]), np.uint32), scratch((len(users[rows]), 3), np.int32)
+        _plan(users[rows], items[rows], third[rows], third_is_item, stage_of, seed, places, ends, planned)
         return np.split(planned, ends[:-2])
 
-    return sum(sum(spread(work, stage)) for stage in zip(*spread(plan, range(lanes)), strict=True))
+    stages = zip(*spread(plan, range(lanes)), strict=True)
+    return sum(sum(spread(work, stage)) for stage in stages if any(map(len, stage)))
 
 
 def user_spans(users: ndarray, count: int) -> list[tuple[int, int]]:
@@ -83,23 +85,28 @@ def _plan(
     third_is_item: bool,
     stage_of: ndarray,
     seed: int,
-    stages: ndarray,
+    places: ndarray,
     cursors: ndarray,
     planned: ndarray,
 ) -> None:
-    """A stable counting sort by stage. Each cursor finishes at the end of its stage."""
-    multiplier, blocks = random_bits(seed, 0) | np.uint64(1), len(stage_of)
-    for n in range(len(users)):
+    """A stable counting sort by stage. Each cursor finishes at the end of its stage.
+
+    In one loop, each store would wait to learn whether it overlaps the last, and the whole take twice as long.
+    """
+    multiplier, blocks, examples = random_bits(seed, 0) | np.uint64(1), len(stage_of), range(np.uint64(len(users)))
+    for n in examples:
         home = _block(items[n], multiplier, blocks)
-        stages[n] = stage_of[home, _block(third[n], multiplier, blocks) if third_is_item else home]
-        cursors[stages[n] + np.uint64(1)] += 1
+        places[n] = stage_of[home, _block(third[n], multiplier, blocks) if third_is_item else home]
+    for n in examples:
+        cursors[places[n] + np.uint64(1)] += 1
     for stage in range(1, len(cursors)):
         cursors[stage] += cursors[stage - 1]
-    for n in range(len(users)):
-        stage, user, item, last = stages[n], users[n], items[n], third[n]
-        slot = np.uint64(cursors[stage])
-        cursors[stage] = slot + np.uint64(1)
-        planned[slot, 0], planned[slot, 1], planned[slot, 2] = user, item, last
+    for n in examples:
+        stage = places[n]
+        places[n], cursors[stage] = cursors[stage], cursors[stage] + 1
+    for n in examples:
+        place, user, item, last = places[n], users[n], items[n], third[n]
+        planned[place, 0], planned[place, 1], planned[place, 2] = user, item, last
 
 
 @inline
@@ -107,3 +114,9 @@ def interleaved(step: int, count: int) -> np.uint64:
     """Walks both halves of `range(count)` in turns, so that no step waits for the one before it."""
     step = min(step, count - 1)
     return np.uint64((step >> 1) + (step & 1) * ((count + 1) >> 1))
+
+
+@inline
+def row_at(plan: ndarray, step: int) -> tuple[np.uint32, np.uint32, np.uint32]:
+    n = interleaved(step, len(plan))
+    return np.uint32(plan[n, 0]), np.uint32(plan[n, 1]), np.uint32(plan[n, 2])

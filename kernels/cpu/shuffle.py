@@ -7,13 +7,14 @@ from torch import Tensor
 
 from penchant.kernels.cpu.random import below, random_bits
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, kernel
+from penchant.kernels.memory import scratch
 from penchant.kernels.sparse import Sparse
 
 
 def shuffle_rows(matrix: Sparse, rows: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
     """The entries of the given rows, row after row and shuffled within each: (rows, columns, entry numbers)."""
     offsets = matrix.offsets(rows).numpy()
-    owners, columns, entries = (np.empty(offsets[-1], np.int32) for _ in range(3))
+    owners, columns, entries = (scratch(offsets[-1], np.int32) for _ in range(3))
     arrays = matrix.indptr.numpy(), matrix.indices.numpy(), rows.numpy(), offsets, owners, columns, entries
     in_parallel(lambda span: _shuffle(*arrays, seed, *span), balanced_spans(offsets))
     return torch.from_numpy(owners), torch.from_numpy(columns), torch.from_numpy(entries)

@@ -69,23 +69,23 @@ def _unbox_table(_: TableType, table: ir.Value, c: Any) -> NativeValue:
     return NativeValue(c.builder.bitcast(pointer, FLOAT.as_pointer()))
 
 
-def _shuffle(builder: Any, left: ir.Value, right: ir.Value, lanes: Any) -> ir.Value:
+def shuffle(builder: Any, left: ir.Value, right: ir.Value, lanes: Any) -> ir.Value:
     return builder.shuffle_vector(left, right, ir.Constant(ir.VectorType(INT, len(lanes)), list(lanes)))
 
 
 def _zero_padded(builder: Any, chunk: ir.Value, used: int) -> ir.Value:
     lanes = [lane if lane < used else chunk.type.count for lane in range(LANES)]
-    return _shuffle(builder, chunk, ir.Constant(chunk.type, None), lanes)
+    return shuffle(builder, chunk, ir.Constant(chunk.type, None), lanes)
 
 
-def _chunks(context: Any, builder: Any, value: ir.Value, kind: Any, vector: VectorType) -> list[ir.Value]:
+def chunks_of(context: Any, builder: Any, value: ir.Value, kind: Any, vector: VectorType) -> list[ir.Value]:
     """The chunks of a vector, or of a scalar repeated to the same width."""
     count = len(vector.lanes_used)
     if isinstance(kind, VectorType):
         return cgutils.unpack_tuple(builder, value, count)
     scalar = context.cast(builder, value, kind, types.float32)
     first = builder.insert_element(ir.Constant(CHUNK, None), scalar, INT(0))
-    return [_shuffle(builder, first, first, [0] * LANES)] * count
+    return [shuffle(builder, first, first, [0] * LANES)] * count
 
 
 def _cell(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
@@ -151,7 +151,7 @@ def _store(context: Any, builder: Any, signature: Any, args: Any) -> None:
         return
     for n, (address, used) in enumerate(_chunk_addresses(context, builder, signature, args)):
         chunk = builder.extract_value(args[2], n)
-        builder.store(_shuffle(builder, chunk, chunk, range(used)), address, align=4)
+        builder.store(shuffle(builder, chunk, chunk, range(used)), address, align=4)
 
 
 def _define_arithmetic(operation: Callable, instruction: str) -> None:
@@ -168,7 +168,7 @@ def _define_arithmetic(operation: Callable, instruction: str) -> None:
     @lower_builtin(operation, VectorType, types.Number)
     @lower_builtin(operation, types.Number, VectorType)
     def _lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
-        left, right = (_chunks(context, builder, args[n], signature.args[n], signature.return_type) for n in (0, 1))
+        left, right = (chunks_of(context, builder, args[n], signature.args[n], signature.return_type) for n in (0, 1))
         chunks = [getattr(builder, instruction)(a, b, flags=FUSE) for a, b in zip(left, right, strict=True)]
         return cgutils.make_anonymous_struct(builder, chunks)
 
@@ -191,7 +191,7 @@ def _dot(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
     ]
     total = reduce(lambda a, b: builder.fadd(a, b, flags=FUSE), products)
     while (half := total.type.count // 2) > 0:
-        total = builder.fadd(*(_shuffle(builder, total, total, range(at, at + half)) for at in (0, half)))
+        total = builder.fadd(*(shuffle(builder, total, total, range(at, at + half)) for at in (0, half)))
     return builder.extract_element(total, INT(0))
 
 
@@ -209,15 +209,15 @@ def width(_: Any, table: TableType) -> Any:
 
 
 @intrinsic
-def reaches(_: Any, vector: VectorType, threshold: Any) -> Any:
-    """Whether any element is at least the threshold, for a vector of exactly one chunk."""
+def lanes_reaching(_: Any, vector: VectorType, threshold: Any) -> Any:
+    """A bit for each element that is at least the threshold, of a vector of exactly one chunk."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
-        [chunk], [limit] = (_chunks(context, builder, args[n], signature.args[n], vector) for n in (0, 1))
+        [chunk], [limit] = (chunks_of(context, builder, args[n], signature.args[n], vector) for n in (0, 1))
         mask = builder.bitcast(builder.fcmp_ordered(">=", chunk, limit), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", mask, mask.type(0))
+        return builder.zext(mask, ir.IntType(64))
 
-    return types.boolean(vector, threshold), lower
+    return types.uint64(vector, threshold), lower
 
 
 def _define_prefetch(to_write: bool) -> Any:

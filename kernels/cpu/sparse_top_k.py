@@ -1,11 +1,10 @@
 """Top-k of a product of sparse matrices. The cost is that of the product, whatever the size of the catalogue."""
 
 import numpy as np
-import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
+from penchant.kernels.cpu.heap import EMPTY, best_first, empty_heaps, entry_of, replace_worst
 from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
@@ -14,15 +13,15 @@ def sparse_top_k(
     likes: Sparse, votes: Sparse, weights: Tensor, k: int, seen: Sparse, users: Tensor, allowed: Tensor | None = None
 ) -> tuple[Tensor, Tensor]:
     """As `top_k`, where a user's scores are the sum of the rows of `votes` that they like. Weights are positive."""
-    best = np.full((len(users), k), -1, np.int32), np.full((len(users), k), -np.inf, np.float32)
+    heaps = empty_heaps(len(users), k)
     arrays = [part.numpy() for part in (*likes, *votes, weights, *seen, users.long())]
     mask, items = None if allowed is None else allowed.numpy(), len(votes.indptr) - 1
 
     def search(span: tuple[int, int]) -> None:
-        _search(*arrays, mask, np.zeros(items, np.float32), np.empty(items + 1, np.int32), *best, *span)
+        _search(*arrays, mask, np.zeros(items, np.float32), np.empty(items + 1, np.int32), heaps, *span)
 
     in_parallel(search, even_spans(len(users), 1000))
-    return torch.from_numpy(best[0]), torch.from_numpy(best[1])
+    return best_first(heaps)
 
 
 @inline
@@ -44,13 +43,12 @@ def _search(
     allowed: ndarray | None,
     totals: ndarray,
     met: ndarray,
-    best_items: ndarray,
-    best_scores: ndarray,
+    heaps: ndarray,
     start: int,
     stop: int,
 ) -> None:
     for query in range(start, stop):
-        user, items, scores, count = users[query], best_items[query], best_scores[query], 0
+        user, heap, count = users[query], heaps[query], 0
         history = seen[seen_indptr[user] : seen_indptr[user + 1]]
         _mark(totals, history, -np.inf)
         for source in liked[like_indptr[user] : like_indptr[user + 1]]:
@@ -60,13 +58,13 @@ def _search(
                 count += totals[item] == 0
                 totals[item] += weights[n]
         for item in met[:count]:
-            if is_worse(scores[0], items[0], totals[item], item) and (allowed is None or allowed[item]):
-                replace_worst(items, scores, len(items), item, totals[item])
+            entry = entry_of(totals[item], item)
+            if entry > heap[0] and (allowed is None or allowed[item]):
+                replace_worst(heap, entry)
         for filler in range(len(totals)):  # items with no vote fill a short list
-            if items[0] >= 0:
+            if heap[0] != EMPTY:
                 break
             if totals[filler] == 0 and (allowed is None or allowed[filler]):
-                replace_worst(items, scores, len(items), filler, np.float32(0))
-        sort_heap(items, scores)
+                replace_worst(heap, entry_of(np.float32(0), filler))
         _mark(totals, met[:count], 0)
         _mark(totals, history, 0)

@@ -23,6 +23,7 @@ kernel: Callable[[Callable], Any] = numba.njit(
     nogil=True, cache=True, error_model="numpy", fastmath={"contract"}, _nrt=False
 )
 inline: Callable[[Callable], Any] = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=True)
+in_any_order: Callable[[Callable], Any] = numba.njit(fastmath={"contract", "reassoc"}, _nrt=False)  # sums vectorise
 
 MIN_WORK = 4096  # rows touched; below this, waking a thread costs more than it saves
 

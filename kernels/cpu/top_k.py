@@ -1,20 +1,23 @@
-"""Exact top-k by inner product, fused with the product and pruned by norm."""
+"""Exact top-k by inner product. Norms and coarse scores rule most items out, and the rest are scored in full."""
 
 from typing import NamedTuple
 
 import numpy as np
 import torch
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import is_worse, replace_worst, sort_heap
-from penchant.kernels.cpu.simd import LANES, Table, prefetch, reaches, zeros
-from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu import coarse
+from penchant.kernels.cpu.coarse import STRETCH, TILE
+from penchant.kernels.cpu.heap import best_first, empty_heaps, entry_of, replace_worst, score_of
+from penchant.kernels.cpu.simd import LANES, Table
+from penchant.kernels.cpu.threads import in_any_order, in_parallel, inline, kernel
+from penchant.kernels.memory import new_table
 from penchant.kernels.sparse import Sparse
 
-TILE = 6  # queries scored at once: with one panel they fill AVX2's sixteen registers
 BLOCK = 384  # queries that share each stretch of the catalogue while it is in cache
-STRETCH = 8  # panels between two looks at the bound
+MASKED = 128 * STRETCH  # the longest items, where most seen ones are: a mask rules those out before any search
 PART_FLOATS = 2**26
 SLACK = np.float32(1.001)  # covers float32 rounding in the norms and scores
 
@@ -22,26 +25,61 @@ SLACK = np.float32(1.001)  # covers float32 rounding in the norms and scores
 class Catalogue(NamedTuple):
     """Item vectors by falling norm. Few searches get past the first part, so only its panels are kept."""
 
-    panels: Tensor  # (panels, factors, 16)
-    vectors: ndarray
-    items: ndarray  # the item at each position
+    vectors: Tensor
     norms: ndarray
+    order: ndarray
+    positions: ndarray  # of each item in `order`
+    part: int
+    panels: tuple[Tensor, Tensor]
+
+
+class Queries(NamedTuple):
+    vectors: ndarray
+    norms: ndarray
+    seen_indptr: ndarray
+    seen: ndarray
+    rows: ndarray
+    heaps: ndarray
+    bars: ndarray  # the k-th score so far
+
+
+class Block(NamedTuple):
+    """Some queries, of which those that are not done come first, and their scratch."""
+
+    queries: ndarray
+    columns: ndarray  # in `seen`, which has a row of masks for each stretch
+    words: ndarray
+    needs: ndarray
+    seen: ndarray
+    masks: ndarray
+
+    @classmethod
+    def of(cls, queries: ndarray, words: int, masked: int) -> "Block":
+        rows, seen = len(queries) + TILE, np.zeros((masked // STRETCH, len(queries)), np.uint64)
+        scratch = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
+        return cls(queries, np.arange(len(queries)), *scratch, seen, np.zeros(TILE, np.uint64))
 
 
 def catalogue(vectors: Tensor) -> Catalogue:
     """Lay out item vectors for `top_k`. Worth keeping between calls."""
-    source = vectors.contiguous().numpy()
-    norms = np.sqrt(np.einsum("if,if->i", source, source))
-    items = np.argsort(-norms).astype(np.int32)
-    part = (PART_FLOATS // (source.shape[1] * LANES) + 1) * LANES
-    return Catalogue(_panels(source, items[:part]), source, items, norms[items])
+    source = (vectors := vectors.contiguous()).numpy()
+    order, positions = np.argsort(-(norms := _norms(source))).astype(np.int32), np.empty(len(source), np.int32)
+    positions[order], part = np.arange(len(order)), (PART_FLOATS // (source.shape[1] * STRETCH) + 1) * STRETCH
+    return Catalogue(vectors, norms, order, positions, part, _panels(source, norms, order[:part]))
 
 
-def _panels(source: ndarray, items: ndarray) -> Tensor:
-    """Those items' vectors, transposed 16 at a time."""
-    panels = np.zeros((-(-len(items) // LANES), source.shape[1], LANES), np.float32)
-    _pack(source, items, panels)
-    return torch.from_numpy(panels)
+def _norms(vectors: ndarray) -> ndarray:
+    """Summed in float64, where the squares of tiny factors do not vanish."""
+    return np.sqrt(np.einsum("nf,nf->n", vectors, vectors, dtype=np.float64)).astype(np.float32)
+
+
+def _panels(vectors: ndarray, norms: ndarray, items: ndarray) -> tuple[Tensor, Tensor]:
+    """Those items' coarse vectors and norms, padded to whole stretches."""
+    count, words = -(-len(items) // STRETCH) * STRETCH // LANES, -(-vectors.shape[1] // 2)
+    panels, panel_norms = new_table(count * words, LANES), new_table(count, LANES)
+    coarse.pack(vectors, norms, items, panels.numpy().reshape(count, words, LANES))
+    panel_norms.numpy().ravel()[: len(items)] = norms[items]
+    return panels, panel_norms
 
 
 def top_k(
@@ -52,112 +90,106 @@ def top_k(
     Query `n` never gets the items in row `rows[n]` of `seen` (sorted; −1 for no row), or those that the
     `allowed` mask leaves out. Short lists are padded with item −1.
     """
-    vectors = queries.numpy()
-    norms = SLACK * np.sqrt(np.einsum("qf,qf->q", vectors, vectors))
-    best = np.full((len(vectors), k), -1, np.int32), np.full((len(vectors), k), -np.inf, np.float32)
+    vectors, source, threads = queries.contiguous().numpy(), items.vectors.numpy(), torch.get_num_threads()
     filters = seen.indptr.numpy(), seen.indices.numpy(), rows.numpy().astype(np.int64)
-    mask = None if allowed is None else allowed.numpy()
-    threads = torch.get_num_threads()
+    bars, mask = np.full(len(vectors), np.finfo(np.float32).min), None if allowed is None else allowed.numpy()
+    asked = Queries(vectors, _norms(vectors), *filters, empty_heaps(len(vectors), k), bars)
 
-    def search(active: ndarray, panels: Tensor, part: slice) -> None:
-        shared = vectors, norms, Table(panels), items.items[part], items.norms[part], *filters, mask, *best
+    def search(active: ndarray, start: int) -> None:
+        part, words = items.order[start : start + items.part], -(-source.shape[1] // 2)
+        tables = map(Table, _panels(source, items.norms, part) if start else items.panels)
+        shared, masked = (asked, source, part, *tables, items.positions, mask), 0 if start else min(MASKED, len(part))
         count = threads * (1 + len(active) // (BLOCK * threads))  # so that no thread is left with a last block alone
         size = TILE * (1 + len(active) // (TILE * count))
-        blocks = (active[start : start + size] for start in range(0, len(active), size))
-        in_parallel(lambda block: _search(*shared, block, Table(torch.empty(TILE, LANES))), blocks)
+        blocks = (active[first : first + size] for first in range(0, len(active), size))
+        in_parallel(lambda block: _search(*shared, Block.of(block, words, masked)), blocks)
 
-    length = len(items.panels) * LANES
-    search(np.arange(len(vectors)), items.panels, slice(length))
-    for start in range(length, len(items.items), length):
-        if len(active := np.flatnonzero(norms * items.norms[start] >= best[1][:, 0])):
-            search(active, _panels(items.vectors, items.items[start : start + length]), slice(start, start + length))
-    in_parallel(lambda span: _sort(*best, *span), even_spans(len(vectors), k))
-    return torch.from_numpy(best[0]), torch.from_numpy(best[1])
-
-
-@kernel
-def _pack(source: ndarray, items: ndarray, panels: ndarray) -> None:
-    for position, item in enumerate(items):
-        later = np.int64(items[min(position + 8, len(items) - 1)]) * source.shape[1]
-        for f in range(0, source.shape[1], LANES):
-            prefetch(source, later + f)
-        for f in range(source.shape[1]):
-            panels[position // LANES, f, position % LANES] = source[item, f]
-
-
-@inline
-def _contains(ordered: ndarray, item: int) -> bool:
-    low, size = 0, len(ordered)
-    while size > 1:
-        half = size >> 1
-        low += half * (ordered[low + half] <= item)
-        size -= half
-    return size > 0 and ordered[low] == item
-
-
-@inline
-def _score_tile(queries: ndarray, tile: ndarray, panels: Table, panel: int, scores: Table) -> None:
-    """Six queries against sixteen items. A short tile repeats its last query."""
-    last, factors = len(tile) - 1, queries.shape[1]
-    a, b, c = queries[tile[0]], queries[tile[min(1, last)]], queries[tile[min(2, last)]]
-    d, e, f = queries[tile[min(3, last)]], queries[tile[min(4, last)]], queries[tile[min(5, last)]]
-    sum_a = sum_b = sum_c = sum_d = sum_e = sum_f = zeros(panels)
-    for n in range(factors):
-        column = panels[panel * factors + n]
-        sum_a += a[n] * column
-        sum_b += b[n] * column
-        sum_c += c[n] * column
-        sum_d += d[n] * column
-        sum_e += e[n] * column
-        sum_f += f[n] * column
-    scores[0], scores[1], scores[2], scores[3], scores[4], scores[5] = (sum_a, sum_b, sum_c, sum_d, sum_e, sum_f)
+    for start in range(0, len(items.order), items.part):
+        if len(active := np.flatnonzero(SLACK * asked.norms * items.norms[items.order[start]] >= bars)):
+            search(active, start)
+    return best_first(asked.heaps)
 
 
 @kernel
 def _search(
-    queries: ndarray,
-    query_norms: ndarray,
-    panels: Table,
+    asked: Queries,
+    vectors: ndarray,
     items: ndarray,
-    item_norms: ndarray,
-    seen_indptr: ndarray,
-    seen: ndarray,
-    rows: ndarray,
+    panels: Table,
+    norms: Table,
+    positions: ndarray,
     allowed: ndarray | None,
-    best_items: ndarray,
-    best_scores: ndarray,
-    active: ndarray,
-    scores: Table,
+    block: Block,
 ) -> None:
-    count, k = len(active), best_items.shape[1]
-    panel_count = -(-len(items) // LANES)
-    for stretch in range(0, panel_count, STRETCH):
-        # By Cauchy-Schwarz, a query is done once no remaining item is long enough to reach its k-th score.
-        remaining = 0
-        for query in active[:count]:
-            active[remaining] = query
-            remaining += query_norms[query] * item_norms[stretch * LANES] >= best_scores[query, 0]
-        count = remaining
+    count, masked = len(block.queries), len(block.seen) * STRETCH
+    for place, query in enumerate(block.queries):
+        coarse.encode(asked.vectors[query], asked.norms[query], block.words[place])
+        low, stop = _entries(asked, query)
+        for item in asked.seen[low:stop]:
+            rank = positions[item] if item < len(positions) else masked
+            if rank < masked:
+                block.seen[rank // STRETCH, place] |= np.uint64(1) << np.uint64(rank % STRETCH)
+    for first in range(0, len(items), STRETCH):
+        count = _still_searching(asked, block, count, norms[first // LANES, 0])
         if count == 0:
             break
         for start in range(0, count, TILE):
-            tile = active[start : min(start + TILE, count)]
-            for panel in range(stretch, min(stretch + STRETCH, panel_count)):
-                _score_tile(queries, tile, panels, panel, scores)
-                for slot, query in enumerate(tile):
-                    if not reaches(scores[slot], best_scores[query, 0]):
+            coarse.sift(block.words[start:], block.needs[start:], panels, norms, first, block.masks)
+            for place in range(start, min(start + TILE, count)):
+                query, mask = block.queries[place], block.masks[place - start]
+                if mask and first < masked:
+                    mask &= ~block.seen[first // STRETCH, block.columns[place]]
+                while mask:
+                    position, mask = first + np.int64(trailing_zeros(mask)), mask & mask - np.uint64(1)
+                    if position >= len(items) or (allowed is not None and not allowed[items[position]]):
                         continue
-                    row = rows[query]
-                    history = seen[seen_indptr[row] : seen_indptr[row + 1]] if row >= 0 else seen[:0]
-                    for lane, item in enumerate(items[panel * LANES : (panel + 1) * LANES]):
-                        score = scores[slot, lane]
-                        if not is_worse(best_scores[query, 0], best_items[query, 0], score, item):
-                            continue
-                        if (allowed is None or allowed[item]) and not _contains(history, item):
-                            replace_worst(best_items[query], best_scores[query], k, item, score)
+                    if first < masked or not _has_seen(asked, query, items[position]):
+                        _offer(asked, query, items[position], vectors)
 
 
-@kernel
-def _sort(best_items: ndarray, best_scores: ndarray, start: int, stop: int) -> None:
-    for query in range(start, stop):
-        sort_heap(best_items[query], best_scores[query])
+@inline
+def _still_searching(asked: Queries, block: Block, count: int, longest: np.float32) -> int:
+    """By Cauchy-Schwarz, a query is done once no remaining item is long enough to reach its k-th score."""
+    for place in range(count - 1, -1, -1):
+        query = np.uint64(block.queries[place])
+        block.needs[place] = coarse.need(asked.bars[query], asked.norms[query])
+        if SLACK * asked.norms[query] * longest < asked.bars[query]:
+            count -= 1
+            block.queries[place], block.columns[place] = block.queries[count], block.columns[count]
+            block.needs[place] = block.needs[count]
+            for n in range(block.words.shape[1]):
+                block.words[place, n] = block.words[count, n]
+    return count
+
+
+@inline
+def _entries(asked: Queries, query: int) -> tuple[int, int]:
+    row = asked.rows[query]
+    return (asked.seen_indptr[row], asked.seen_indptr[row + 1]) if row >= 0 else (0, 0)
+
+
+@inline
+def _has_seen(asked: Queries, query: int, item: int) -> bool:
+    low, stop = _entries(asked, query)
+    size = stop - low
+    while size > 1:
+        half = size >> 1
+        low += half * (asked.seen[np.uint64(low + half)] <= item)
+        size -= half
+    return size > 0 and asked.seen[low] == item
+
+
+@inline
+def _offer(asked: Queries, query: int, item: int, vectors: ndarray) -> None:
+    heap, entry = asked.heaps[query], entry_of(_product(asked.vectors[query], vectors[item]), item)
+    if entry > heap[0]:
+        replace_worst(heap, entry)
+        asked.bars[query] = max(asked.bars[query], score_of(heap[0]))
+
+
+@in_any_order
+def _product(left: ndarray, right: ndarray) -> np.float32:
+    total = np.float32(0)
+    for n in range(np.uint64(len(left))):
+        total += left[n] * right[n]
+    return total

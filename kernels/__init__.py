@@ -64,6 +64,7 @@ sparse_top_k = _by_device(_sparse_top_k.sparse_top_k)
 forest = _by_device(_forest.forest)
 
 distinct = _by_device(_grouping.distinct)
+sorted_distinct = _by_device(_grouping.sorted_distinct)
 fill_uniform = _by_device(_random.fill_uniform)
 find = _by_device(_lookup.find)
 group_by = _by_device(_grouping.group_by)

@@ -107,8 +107,8 @@ class FeatureSpace(nn.Module):
                 tables[feature.role not in SCALAR_KINDS].append(kernels.distinct(feature.keys)[0])
             for keys in tables:
                 if sum(map(len, keys)) > 2 * len(keys[0]):
-                    keys[:] = [torch.cat(keys).unique()]
-        return [torch.cat(keys).unique() for keys in tables]
+                    keys[:] = [kernels.sorted_distinct(torch.cat(keys))]
+        return [kernels.sorted_distinct(torch.cat(keys)) for keys in tables]
 
     def training_features(self) -> Features:
         """The caller keeps them."""

@@ -1,6 +1,7 @@
 """From features that name their parameters by key to entries that name rows of a table."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 import torch
@@ -10,6 +11,8 @@ from penchant import kernels
 from penchant.kernels import Sparse
 from penchant.kernels.features import Entries, Sets
 from penchant.models.terms import Feature
+
+FEW_EXAMPLES = 4096
 
 
 class Keyed(NamedTuple):
@@ -23,11 +26,14 @@ def keyed(features: list[tuple[Feature, int]], examples: int) -> Keyed | None:
     """Gathers features, each with its kind, by example."""
     if not features:
         return None
-    owners, keys, values = (
-        torch.cat([getattr(feature, name) for feature, _ in features]) for name in ("examples", "keys", "values")
-    )
+    owners, values = (torch.cat([getattr(feature, name) for feature, _ in features]) for name in ("examples", "values"))
     kinds = torch.cat([torch.full_like(feature.values, kind, dtype=torch.uint8) for feature, kind in features])
-    keys, places = kernels.distinct(keys)
+    # One feature's keys hash within the cache, where all of them together would not.
+    spread = kernels.in_parallel if examples > FEW_EXAMPLES else map
+    found = list(spread(kernels.distinct, [feature.keys for feature, _ in features]))
+    starts = accumulate((len(keys) for keys, _ in found), initial=0)
+    places = torch.cat([places.add_(start) for (_, places), start in zip(found, starts, strict=False)])
+    keys = torch.cat([keys for keys, _ in found])
     indptr, (places, values, kinds) = kernels.group_by(owners, examples, places, values, kinds)
     return Keyed(Entries(Sparse(indptr, places), values, kinds), keys)
 
@@ -47,7 +53,7 @@ def looked_up(part: Keyed | None, table_keys: Tensor) -> Entries | None:
 
 def numbered_afresh(parts: list[Keyed | None], no_keys: Tensor) -> tuple[Entries | None, Tensor]:
     """The parts end to end, and the sorted keys of a table with a row for each key that occurs."""
-    keys = kernels.distinct(torch.cat([no_keys, *(part.keys for part in parts if part)]))[0].sort().values
+    keys = kernels.sorted_distinct(torch.cat([no_keys, *(part.keys for part in parts if part)]))
     return joined_entries([looked_up(part, keys) for part in parts]), keys
 
 

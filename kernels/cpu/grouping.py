@@ -45,3 +45,8 @@ def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
     """The keys that occur, in any order, and each key's int32 place among them. Hashing beats torch's sort."""
     coded = pa.array(keys.numpy()).dictionary_encode()
     return torch.tensor(coded.dictionary.to_numpy()), torch.tensor(coded.indices.to_numpy())
+
+
+def sorted_distinct(keys: Tensor) -> Tensor:
+    """NumPy's vectorised sort is several times faster than torch's, and builds no index."""
+    return torch.from_numpy(np.sort(keys.numpy())).unique_consecutive()

@@ -13,3 +13,7 @@ def group_by(keys: Tensor, groups: int, *columns: Tensor) -> tuple[Tensor, list[
 def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
     found, places = keys.unique(return_inverse=True)
     return found, places.int()
+
+
+def sorted_distinct(keys: Tensor) -> Tensor:
+    return keys.unique()

@@ -1,27 +1,23 @@
 """Peak memory of a whole default run from a CSV file, over the imports: python -m benchmarks.memory (Linux)"""
 
 import multiprocessing
-import re
 from pathlib import Path
 
 import pandas as pd
+import psutil
 
 import penchant
-from benchmarks.common import events_file
-
-
-def kilobytes(field: str) -> int:
-    return int(re.findall(rf"{field}:\s+(\d+)", Path("/proc/self/status").read_text())[0])
+from benchmarks.common import events_file, peak_gigabytes
 
 
 def measure(model: str, path: Path, validate: bool) -> None:
     penchant.fit(model, epochs=1)
-    before = kilobytes("VmRSS")
+    before = psutil.Process().memory_info().rss
     if validate:
         penchant.Model.registry[model].max_epochs = 2
     penchant.fit(model, path, epochs=None if validate else 2)
     work = "split, validate, test and refit" if validate else "fixed epochs"
-    print(f"{path.stem:<6} {model:<5} {work:<32} {(kilobytes('VmHWM') - before) / 2**20:.2f} GiB", flush=True)
+    print(f"{path.stem:<6} {model:<5} {work:<32} {(peak_gigabytes() * 1e9 - before) / 2**30:.2f} GiB", flush=True)
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from penchant.datamodules import synthetic
 from penchant.datamodules.cores import k_core
 from penchant.datamodules.downloads import with_downloads
-from penchant.datamodules.feedback import apparent_feedback
+from penchant.datamodules.feedback import apparent_feedback, are_counts
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
 from penchant.datamodules.items import ItemFacts
@@ -23,7 +23,7 @@ from penchant.datamodules.rows import Rows
 from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.datamodules.sorting import by_pair
 from penchant.datamodules.splits import check_split
-from penchant.errors import InputError
+from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
 DEMO = "generated demo data (set data.path to use your own)"
@@ -55,6 +55,8 @@ class Dataset:
         self.rows = by_pair(columns)
         if needs.feedback is None and settings.min_value is None and settings.path is not None:
             self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
+        if self.feedback == "ratings" and are_counts(self.rows.values):
+            log.warning(f"The values in {self.label} look like counts, and not ratings. For counts, use ials or bpr.")
         if settings.k_core is not None:
             self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
         self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
@@ -70,6 +72,7 @@ class Dataset:
                 )
         if settings.items is not None:
             self.item_table = read_items(settings.items, settings)
+        self.unlisted = int((self.item_table.ids.find(self.items.values) < 0).sum()) if self.item_table else 0
         self.facts = self._facts(needs)
         self.unlabeled = None if settings.unlabeled is None else self._unlabeled()
         self.test = (
@@ -107,14 +110,11 @@ class Dataset:
         table = self.item_table
         if table is None:
             return ItemFacts()
-        unlisted = int((table.ids.find(self.items.values) < 0).sum())
-        if unlisted == len(self.items):
+        if self.unlisted == len(self.items):
             samples = f"such as {table.ids.values[0]} there and {self.items.values[0]} here"
             raise InputError(
                 f"{table.label} lists no item of {self.label}: ids are {samples}. Set data.item_columns.id."
             )
-        if unlisted:
-            log.info(f"{unlisted:,} items are not in {table.label}.")
         if needs.item_features and (table.numbers or table.categories):
             self.items, _ = self.items.extended(table.ids)
         return table.facts(self.items, needs.item_features, needs.taxonomy)
@@ -124,7 +124,9 @@ class Dataset:
         rows, *_ = renumber(reading, self.users, self.items)
         known = (rows.users < len(self.users)) & (rows.items < len(self.items))
         if not known.all():
-            log.info(f"Left out of data.unlabeled: {int((~known).sum()):,} rows whose user or item has no ratings.")
+            log.info(
+                f"Left out of data.unlabeled: {counted(int((~known).sum()), 'row')} whose user or item has no ratings."
+            )
         return Interactions.from_rows(rows[known], self.shape, "max", None).seen
 
     def fingerprint(self) -> str:

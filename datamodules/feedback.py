@@ -18,3 +18,11 @@ def apparent_feedback(values: np.ndarray | None, name: str) -> Feedback:
     scaled = 2 < len(levels) <= 21 and levels[-1] <= 10 and np.median(sample) > (levels[0] + levels[-1]) / 2 - 0.5
     rated, counted = (any(word in name.lower() for word in words) for words in (RATING_WORDS, COUNT_WORDS))
     return "ratings" if len(levels) > 1 and (rated or (scaled and not counted)) else "implicit"
+
+
+def are_counts(values: np.ndarray | None) -> bool:
+    """Whether a long tail leaves no doubt, whatever the model takes them for."""
+    if values is None:
+        return False
+    sample = values[:: len(values) // 10_000 + 1]
+    return bool(sample.min() >= 0 and sample.max() > max(100, 20 * np.median(sample)))

@@ -10,7 +10,7 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.base import SLICE_SIZE, DataModule
 from penchant.datamodules.interactions import Interactions
-from penchant.errors import InputError
+from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
 Sampler = Literal["uniform", "popularity"]
@@ -52,7 +52,7 @@ class TriplesDataModule(DataModule[Triples]):
         else:
             full = data.seen.where(self.weights[data.seen.indices] > 0).counts == self.weights.count_nonzero()
         if full.any():
-            log.info(f"Skipping {int(full.sum()):,} users who have seen every item that could be a negative.")
+            log.info(f"Skipping {counted(int(full.sum()), 'user')} with no unseen item to draw as a negative.")
         counts = data.likes.counts * ~full
         if not counts.any():
             raise InputError("Every user with a like has seen every item, so no triple can be drawn. Try model=ials.")

@@ -36,6 +36,7 @@ def breakdown(outcomes: Outcomes, user_counts: Tensor, item_counts: Tensor) -> d
         )
         measure = "share of held-out likes in the top 20" if actual is None else "RMSE"
         curves[name] = _curve(f"{name} (training rows, at least)", means.index, measure, means)
+        curves[name]["rows"] = predicted.groupby(groups).size().tolist()
     if actual is not None:
         tenths = predicted.rank(method="first") * CALIBRATION_BINS // (len(predicted) + 1)
         curves["calibration"] = _curve(

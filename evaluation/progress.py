@@ -7,6 +7,8 @@ from lightning import Callback, LightningModule, Trainer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+SECONDS_BETWEEN_LINES = 10  # in a log, where no bar moves
+
 
 class EpochBar(Callback):
     """One bar for the whole fit, on stderr. Lightning's own restarts with each epoch, which may last 2 ms."""
@@ -15,6 +17,7 @@ class EpochBar(Callback):
         columns = (TextColumn(f"{title:<9}"), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}"))
         self.progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
         self.task = self.progress.add_task("starting (the first run also compiles the kernels)", total=epochs)
+        self.title, self.printed_at = title, perf_counter()
         self.shown = ["train/loss", f"val/{monitor}"]
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
@@ -23,7 +26,12 @@ class EpochBar(Callback):
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics, epochs = trainer.callback_metrics, trainer.current_epoch + 1
         figures = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
-        self.progress.update(self.task, completed=epochs, description="  ".join([f"epoch {epochs}", *figures]))
+        self.progress.update(
+            self.task, completed=epochs, description=(line := "  ".join([f"epoch {epochs}", *figures]))
+        )
+        if not self.progress.console.is_terminal and perf_counter() - self.printed_at > SECONDS_BETWEEN_LINES:
+            self.progress.console.print(f"{self.title:<9} {line}", markup=False)
+            self.printed_at = perf_counter()
 
     def on_train_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.progress.update(self.task, total=trainer.current_epoch)

@@ -1,6 +1,7 @@
 """The SVDFeature model, sampled by Gibbs and averaged (Rendle, Zhang, Koren 2019)."""
 
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 import torch
@@ -189,16 +190,23 @@ class Bayes(TermModel, name="bayes"):
         for ours, saved in zip(self.chain.state(), checkpoint["chain"], strict=True):
             ours.copy_(saved)
 
+    @cached_property
+    def user_priors(self) -> list[tuple[Tensor, Tensor]]:
+        """For each draw, the variance and the mean of the trained users' factors and bias."""
+        rank, draws, trained = self.settings.factors, int(self.kept), self.data.seen.counts > 0
+        factors = (self.user_factors[:, draw * rank : (draw + 1) * rank] * draws**0.5 for draw in range(draws))
+        return [
+            torch.var_mean(torch.column_stack([each, self.user_biases])[trained], 0, correction=0) for each in factors
+        ]
+
     def fold_in(self, newcomers: Self) -> None:
         """For each draw, the most likely factors and bias among users like the trained ones."""
         data, rank, draws = newcomers.data, self.settings.factors, int(self.kept)
         rest, user_side, item_side = newcomers.sides(data.seen.rows, data.seen.indices, data.times)
-        trained, targets = self.data.seen.counts > 0, self.scale.targets(data.values) - rest
+        targets = self.scale.targets(data.values) - rest
         pattern = Sparse(data.seen.indptr, torch.arange(len(data), dtype=torch.int32, device=self.device))
-        for draw in range(draws):
+        for draw, (variance, mean) in enumerate(self.user_priors):
             part = slice(draw * rank, (draw + 1) * rank)
-            known = torch.column_stack([self.user_factors[:, part] * draws**0.5, self.user_biases])[trained]
-            variance, mean = torch.var_mean(known, 0, correction=0)
             partners = pad(item_side[:, part] * draws**0.5, (0, 1), value=1)
             left = targets - draws * (user_side[:, part] * item_side[:, part]).sum(1) - partners @ mean
             rows, ridge = mean.new_zeros(data.user_count, rank + 1), mean.new_zeros(data.user_count)

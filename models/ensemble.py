@@ -33,6 +33,16 @@ class Pool(NamedTuple):
     levels: list[Tensor]  # for each member, its scores down each user's list
 
 
+def _count_above(levels: Tensor, rows: Tensor, scores: Tensor) -> Tensor:
+    """How many of its row's falling levels exceed each score, by bisection."""
+    size, first, flat = levels.shape[1], rows.long() * levels.shape[1], levels.flatten()
+    low = first.clone()
+    while size > 1:
+        low += size // 2 * (flat.index_select(0, low + size // 2) > scores)
+        size -= size // 2
+    return low - first + (flat.index_select(0, low) > scores)
+
+
 class Ensemble(Model, name="ensemble"):
     """For ratings and labels, a `Blender` of the members' predictions.
 
@@ -130,7 +140,7 @@ class Ensemble(Model, name="ensemble"):
         for ranker, levels in zip(self.rankers, pool.levels, strict=True):
             scores, foot = ranker.predict(users, items), levels[:, -1]
             span = (levels[:, :HEAD].mean(1) - foot).clamp(min=1e-6)[places]
-            ranks = (levels[places] > (scores + 1e-4 * span)[:, None]).sum(1)
+            ranks = _count_above(levels, places, scores + 1e-4 * span)
             columns += [scores, ((scores - foot[places]) / span).clamp(-3, 5), (ranks + 2).log()]
         return torch.column_stack([*columns, self.meta(users, items, None)])
 

@@ -9,6 +9,7 @@ import numpy as np
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.feedback import apparent_feedback
 from penchant.datamodules.holdout import Split
+from penchant.errors import counted
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +26,13 @@ def _lines(dataset: Dataset, split: Split | None) -> Iterator[tuple[str, str]]:
         yield "columns", _roles(dataset.columns)
     if dataset.item_table and dataset.item_table.columns:
         yield "items", f"{dataset.item_table.label}: {_roles(dataset.item_table.columns)}"
+    if dataset.unlisted:
+        yield "", f"it lacks {dataset.unlisted:,} of the {counts['items']:,} items"
     fates = [f"{count:,} dropped ({reason})" for reason, count in dataset.dropped.items() if count]
     if repeats := counts["rows"] - counts["interactions"]:
-        fates.append(f"{repeats:,} repeats " + (f"merged by {dataset.duplicates}" if rows.others is None else "kept"))
+        fates.append(
+            f"{counted(repeats, 'repeat')} " + (f"merged by {dataset.duplicates}" if rows.others is None else "kept")
+        )
     yield "rows", ", ".join([f"{counts['rows'] + counts['dropped']:,} read", *(fates or ["none dropped"])])
     yield "kept", f"{counts['interactions']:,} interactions, {counts['users']:,} users, {counts['items']:,} items"
     yield "values", _values(dataset)
@@ -39,7 +44,7 @@ def _lines(dataset: Dataset, split: Split | None) -> Iterator[tuple[str, str]]:
         if history := sum(len(part.known) for part in parts.values() if part.by_fold_in):
             sizes.append(f"{history:,} fold the held-out users in")
         if dropped := sum(part.repeats for part in parts.values()):
-            sizes.append(f"{dropped:,} held-out repeats dropped")
+            sizes.append(f"{counted(dropped, 'held-out repeat')} dropped")
         fold = "" if dataset.settings.fold is None else f", fold {dataset.settings.fold} of {dataset.settings.folds}"
         yield "split", f"{split.method}{fold}: {', '.join(sizes)}"
 

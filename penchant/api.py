@@ -7,6 +7,7 @@ from typing import Any
 from penchant import model_file
 from penchant.datamodules.holdout import split
 from penchant.devices import choose_device
+from penchant.errors import InputError
 from penchant.examining import verdict
 from penchant.models import Model
 from penchant.recipe import Recipe
@@ -26,6 +27,8 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     `refit`. Without `epochs` it stops on validation and then refits on all rows; `.metrics` has the results.
     It writes no files.
     """
+    if "out" in settings:
+        raise InputError("fit writes no files, and so has no out. Call save(path) on what it returns.")
     run = {key: settings.pop(key) for key in RUN_KEYWORDS if key in settings}
     trainer = {} if device is None else {"accelerator": str(device)}
     recipe = Recipe.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)

@@ -58,27 +58,28 @@ class Blending(Learner):
         ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
         parts = [*self._lessons(ensemble, val), *self._more_lessons(data, val, stage)]
         lessons = Lessons(*map(torch.cat, zip(*parts, strict=True)))
-        log.info(f"Blending on {len(lessons.users):,} held-out pairs.")
 
         return ensemble, self._blend(ensemble, lessons, exam)
 
     def _blend(self, ensemble: Ensemble, lessons: Lessons, exam: Exam) -> dict[str, float]:
         """Give the ensemble its blender, and return that kind's figures."""
         folds = 2 if len(lessons.users) > 200_000 else 4
-        crossed = [self._blenders(ensemble, lessons.where(lessons.users % folds != fold)) for fold in range(folds)]
-
-        def measure(blend: str) -> dict[str, float]:
+        crossed = []
+        for fold in range(folds):
+            log.info(f"Blending {len(lessons.users):,} held-out pairs: fold {fold + 1} of {folds}")
+            crossed.append(self._blenders(ensemble, lessons.where(lessons.users % folds != fold)))
+        for blend, title in BLENDS.items():
             ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
-            return exam.measure(Ranker(ensemble))
-
-        self.figures |= {title: {"val": measure(blend)} for blend, title in BLENDS.items()}
+            self.figures[title] = {"val": (figures := examining.figures(exam, ensemble))}
+            log.info(f"  {title}: val/{exam.monitor} {figures[exam.monitor]:.4f}")
         best = self._best(list(BLENDS.values()), exam)
         chosen = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
-        figures, self.blenders = measure(chosen), self._blenders(ensemble, lessons)
+        log.info("Blending all of them")
+        self.blenders = self._blenders(ensemble, lessons)
         self.settings = self.settings.model_copy(update={"blender": chosen})
         ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
         ensemble.blender = self.blenders[chosen]
-        return figures
+        return self.figures[BLENDS[chosen]]["val"]
 
     def _best(self, names: list[str], exam: Exam) -> str:
         return (max if exam.higher_is_better else min)(names, key=lambda name: self.figures[name]["val"][exam.monitor])
@@ -139,15 +140,16 @@ class Blending(Learner):
         return ensemble
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
+        log.info("Testing each blend")
         results, chosen = super().test(model, held_out), model.blender
         exam = examining.exam_on(held_out, model.data, self.feedback, model.device, final=True)
         if exam is not None and self.blenders:
             best = model.listed[list(self.members).index(self.best_member)]
             self.figures[self.best_member]["test"] = exam.measure(Ranker(best))
-            for blend, model.blender in self.blenders.items():
-                self.figures[BLENDS[blend]]["test"] = (
-                    results["test"] if model.blender is chosen else exam.measure(Ranker(model))
-                )
+            for blend, blender in self.blenders.items():
+                model.blender = blender
+                figures = results["test"] if blender is chosen else exam.measure(Ranker(model))
+                self.figures[BLENDS[blend]]["test"] = figures
             model.blender = chosen
         return results
 

@@ -9,6 +9,7 @@ import torch
 from lightning.pytorch.loggers import TensorBoardLogger
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from torch.utils.tensorboard.summary import hparams
 
 from penchant.recommender import Recommender
 from penchant.report import samples
@@ -26,11 +27,9 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
         for name, value in figures.items()
         if isinstance(value, float) and not name.endswith(("_low", "_high"))
     }
-    logger.log_hyperparams(
-        {"model": metrics["model"], **metrics["settings"], "seed": seed},
-        results | {"whole_run/epochs": metrics["epochs"]},
-    )
-
+    _log_settings(writer, {"model": metrics["model"], **metrics["settings"], "seed": seed})
+    for name, value in (results | {"whole_run/epochs": metrics["epochs"]}).items():
+        writer.add_scalar(name, value, 0)
     for name, weights in model.named_parameters():
         if weights.numel():
             writer.add_histogram(
@@ -40,7 +39,7 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
                 bins=60,
             )
     rows = [
-        f"| {_inert(user)} | {', '.join(map(_inert, items))} |"
+        f"| {_inert(user)} | {' · '.join(map(_inert, items))} |"
         for user, items in samples(recommender, users=8, k=5).items()
     ]
     writer.add_text("sample recommendations", "\n".join(["| user | items |", "|---|---|", *rows]))
@@ -57,6 +56,13 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
     logger.finalize("success")
 
 
+def _log_settings(writer: Any, settings: dict[str, Any]) -> None:
+    """Without the list of columns that Lightning adds: TensorBoard would show only one run's, for every model."""
+    plain = {name: value if isinstance(value, int | float) else str(value) for name, value in settings.items()}
+    for summary in hparams(plain, {})[1:]:
+        writer.file_writer.add_summary(summary)
+
+
 def _inert(text: str) -> str:
     """Ids and titles stay text in TensorBoard's Markdown."""
     return re.sub(r"[|*_`\[\]\\!\n]", lambda found: f"&#{ord(found[0])};", html.escape(text))
@@ -70,7 +76,11 @@ def _picture(name: str, curve: dict[str, Any]) -> np.ndarray:
         axes.plot(curve["x"], curve["x"], color="silver")
         axes.plot(curve["x"], curve["y"], marker="o")
     else:
-        axes.bar([f"{count:.0f}" if count < 1000 else f"{count // 1000:.0f}k" for count in curve["x"]], curve["y"])
+        bars = axes.bar(
+            [f"{count:.0f}" if count < 1000 else f"{count // 1000:.0f}k" for count in curve["x"]], curve["y"]
+        )
+        axes.bar_label(bars, [f"{rows:,}" for rows in curve["rows"]], fontsize=6)
+        axes.set_title(f"{name}, with the test rows in each bar")
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     return np.asarray(canvas.buffer_rgba())[..., :3]

@@ -23,9 +23,9 @@ log = logging.getLogger(__name__)
 
 ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
 Rows = Annotated[Path, typer.Argument(help="A table like the one that the model trained on.")]
-Users = Annotated[list[str] | None, typer.Option("--user", help="A user's id. Repeat it for several.")]
-User = Annotated[str | None, typer.Option(help="A user's id.")]
-Item = Annotated[str | None, typer.Option(help="An item's id.")]
+Users = Annotated[list[str] | None, typer.Option("--user", metavar="ID", help="A user's id. Repeat it for several.")]
+User = Annotated[str | None, typer.Option(metavar="ID", help="A user's id.")]
+Item = Annotated[str | None, typer.Option(metavar="ID", help="An item's id or title.")]
 K = Annotated[int, typer.Option("-k", help="The length of a list.")]
 Time = Annotated[str | None, typer.Option(help="The moment to score at, as Unix seconds or 2024-03-14T09:30.")]
 TableOutput = Annotated[Path | None, typer.Option("--output", help="Write a .csv, .parquet or .jsonl file.")]
@@ -35,7 +35,7 @@ InPlace = Annotated[bool, typer.Option("--in-place", help="Replace MODEL.")]
 
 @app.callback()
 def options(
-    plugin: Annotated[list[str] | None, typer.Option(help="Import a module that defines your own model.")] = None,
+    plugin: Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Import your own model.")] = None,
 ) -> None:
     """Train recommenders and use them."""
     for name in plugin or []:
@@ -47,6 +47,10 @@ def options(
 
 def _load(path: Path) -> "Recommender":
     with slow_imports():
+        from penchant.stored import opened
+
+        with opened(path, "numpy"):  # a wrong path is refused before the long import
+            pass
         from penchant.api import load
     return load(path)
 
@@ -80,13 +84,17 @@ def recommend(
     everyone: Annotated[bool, typer.Option("--all", help="Every user.")] = False,
     history: Annotated[Path | None, typer.Option(help="Rows of people to serve, who may be new.")] = None,
     k: K = 10,
-    allow: Annotated[list[str] | None, typer.Option(help="List only this item. Repeat it for several.")] = None,
-    deny: Annotated[list[str] | None, typer.Option(help="Never list this item. Repeat it for several.")] = None,
+    allow: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="List only this item. Repeat it for several.")
+    ] = None,
+    deny: Annotated[
+        list[str] | None, typer.Option(metavar="ITEM", help="Never list this item. Repeat it for several.")
+    ] = None,
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen/--include-seen")] = True,
     time: Time = None,
     output: TableOutput = None,
-    memory: Annotated[int, typer.Option(min=1, help="Megabytes for lists in progress, besides the model.")] = 256,
-    devices: Annotated[int, typer.Option(min=1, max=256, help="Cards, or processes, that share --all.")] = 1,
+    memory: Annotated[int, typer.Option(min=1, metavar="MB", help="For lists in progress, besides the model.")] = 256,
+    devices: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Cards or processes for --all.")] = 1,
 ) -> None:
     """List the best items for some users or for all."""
     if (user and everyone) or not (user or everyone or history):
@@ -131,20 +139,22 @@ def predict(
 
 @app.command()
 def similar(model: ModelPath, item: Item = None, user: User = None, k: K = 10, output: TableOutput = None) -> None:
-    """List the items most like an item, or the users most like a user."""
+    """List what is most like an item, or like a user."""
     _deliver([_ask(model, "similar", item=item, k=k, user=user)], output)
 
 
 @app.command()
 def explain(
     model: ModelPath,
-    user: Annotated[str, typer.Option(help="A user's id.")],
-    item: Annotated[str, typer.Option(help="An item's id.")],
+    user: Annotated[str, typer.Option(metavar="ID", help="A user's id.")],
+    item: Annotated[str, typer.Option(metavar="ID", help="An item's id or title.")],
     time: Time = None,
     output: TableOutput = None,
 ) -> None:
     """Break a score into its parts."""
-    _deliver([_ask(model, "explain", time, user=user, item=item).astype({"part": str})], output)
+    parts = _ask(model, "explain", time, user=user, item=item).astype({"part": str})
+    _deliver([parts if output else parts.dropna(axis=1, how="all")], output)
+    log.info(f"The parts add up to {parts.contribution.sum():.6f}, before any sigmoid or clipping.")
 
 
 @app.command()
@@ -169,12 +179,13 @@ def update(
     rows: Rows,
     output: ModelOutput = None,
     in_place: InPlace = False,
+    items: Annotated[Path | None, typer.Option(help="An item table, for the titles of new items.")] = None,
     epochs: Annotated[
-        int | None, typer.Option(min=1, help="By default, a small share of the first training's.")
+        int | None, typer.Option(min=1, metavar="N", help="By default, a small share of the first training's.")
     ] = None,
 ) -> None:
     """Take in new rows, users and items."""
-    destination, newer = _destination(model, output, in_place), _load(model).update(rows, epochs=epochs)
+    destination, newer = _destination(model, output, in_place), _load(model).update(rows, items=items, epochs=epochs)
     newer.save(destination)
     log.info(f"Saved {len(newer.users):,} users and {len(newer.items):,} items to {destination}.")
 
@@ -182,7 +193,7 @@ def update(
 @app.command()
 def forget(
     model: ModelPath,
-    user: Annotated[list[str], typer.Option(help="A user's id. Repeat it for several.")],
+    user: Annotated[list[str], typer.Option(metavar="ID", help="A user's id. Repeat it for several.")],
     output: ModelOutput = None,
     in_place: InPlace = False,
 ) -> None:
@@ -214,7 +225,7 @@ def compare(
     runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders of them.")],
     output: Annotated[Path, typer.Option(help="Where to draw accuracy against time.")] = Path("compare.png"),
 ) -> None:
-    """Print a leaderboard of finished runs, and draw accuracy against training time."""
+    """Rank finished runs, and draw accuracy against time."""
     from penchant.compare import boards, draw, show
 
     if not (found := boards(runs)):

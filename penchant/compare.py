@@ -58,7 +58,8 @@ def _runs(paths: list[Path]) -> dict[Path, tuple[dict[str, Any], Any]]:
 def boards(paths: list[Path]) -> dict[str, list[Entry]]:
     """Best first, and apart for each data set, split and metric, since figures compare only within one."""
     grouped: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
-    for folder, (metrics, config) in _runs(paths).items():
+    listed = set()
+    for folder, (metrics, config) in sorted(_runs(paths).items(), key=lambda run: "test" not in run[1][0]):
         figures, data = metrics.get("val") or metrics.get("test", {}), config["data"] | {"fold": None}
         if metric := next((name for name in MONITORS.values() if name in figures), None):
             title = (
@@ -68,6 +69,9 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
             folds = "" if config["data"].get("fold") is None else f" into {data['folds']} folds"
             board = grouped[f"{title}, split {metrics.get('split', 'none')}{folds}", str(rows)]
             settings = json.dumps([metrics["model"], config["model"], config["epochs"], data], sort_keys=True)
+            if (run := (title, settings, config["seed"], config["data"].get("fold"))) in listed:
+                continue  # such as a trial, beside the tested run of its settings
+            listed.add(run)
             entry = board.setdefault(settings, Entry([], [], metric))
             entry.folders.append(folder)
             entry.runs.append(metrics)
@@ -98,6 +102,7 @@ def show(found: dict[str, list[Entry]]) -> None:
     console.width = console.width if console.is_terminal else 200
     for title, entries in found.items():
         table = Table("", "model", "validation", "test", "seconds", "run", box=box.SIMPLE_HEAD, show_edge=False)
+        table.columns[1].max_width = 50
         for place, entry in enumerate(entries, 1):
             more = f" and {len(entry.folders) - 1} more" * (len(entry.folders) > 1)
             figures = entry.shown("val"), entry.shown("test"), f"{entry.seconds:.1f}"

@@ -87,13 +87,19 @@ def _fit_share(job: Job) -> tuple[Model, int]:
     exam = None if job.exam is None else ExamThrough(_moved(job.exam, job.recipe.device), SharedScorer)
     start = partial(take_weights, weights=job.weights)
     model, epochs = fit_model(job.recipe, job.data, job.epochs, exam, job.outputs, start)
-    assert job.data.share is not None
-    first, last = job.data.share.users[ranks.rank() : ranks.rank() + 2]
-    for name, table in model.named_parameters():  # each user's rows come from their rank
+    if model.distributes == "merging":
+        _pool_users(model)
+    return model, epochs
+
+
+def _pool_users(model: Model) -> None:
+    """Each user's rows come from their rank."""
+    assert model.data.share is not None
+    first, last = model.data.share.users[ranks.rank() : ranks.rank() + 2]
+    for name, table in model.named_parameters():
         if len(rows := ((owners := model.owners(name)) >= 0).nonzero().squeeze(1)):
             ours = (first <= owners[rows]) & (owners[rows] < last)
             table.data[rows] = ranks.add_up(table.data[rows] * ours.view(-1, *[1] * (table.dim() - 1)))
-    return model, epochs
 
 
 def _jobs(recipe: Recipe, data: Interactions, epochs: int | None, exam: Exam | None, outputs: Outputs) -> Iterator[Job]:

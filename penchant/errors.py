@@ -1,4 +1,4 @@
-"""`InputError`, which is all that users catch, and the ways that a run ends early. Any layer may import this."""
+"""`InputError`, which is all that users catch, its wording, and how a run ends early. Any layer may import this."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -29,3 +29,8 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     known = sorted(known)
     close = get_close_matches(typed, known, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def counted(number: int, noun: str) -> str:
+    """As in 1 row, or 1,200 rows."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -83,20 +83,24 @@ def exam_on(
     return ExamThrough(exam, partial(_with_newcomers, held_out.known)) if held_out.by_fold_in else exam
 
 
+def figures(exam: Exam, model: Model) -> dict[str, float]:
+    return exam.measure(Ranker(model)) | intervals(exam.resamples())
+
+
 def test(model: Model, held_out: HeldOut) -> dict[str, Any]:
     """The `test` and `baseline` parts of the metrics, and the gain from one to the other."""
     exam = exam_on(held_out, model.data, model.feedback, model.device, final=True)
     if exam is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
         return {}
-    figures, resamples, name = results(exam, Ranker(model), held_out), exam.resamples(), exam.monitor
+    measured, resamples, name = results(exam, Ranker(model), held_out), exam.resamples(), exam.monitor
     curves = breakdown(exam.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
     recipe = Recipe.from_keywords(*BASELINES[model.feedback], trainer={"accelerator": model.device.type})
     baseline = exam.measure(Ranker(fit_model(recipe, replace(model.data, facts=ItemFacts()), None, None, Outputs())[0]))
     sign = 1 if exam.higher_is_better else -1
-    gain = {name: sign * (figures[name] - baseline[name])}
+    gain = {name: sign * (measured[name] - baseline[name])}
     gain |= intervals({name: sign * (resamples[name] - exam.resamples()[name])})
-    return {"test": figures, "baseline": baseline, "gain": gain, "breakdown": curves}
+    return {"test": measured, "baseline": baseline, "gain": gain, "breakdown": curves}
 
 
 def verdict(metrics: dict[str, Any]) -> str | None:

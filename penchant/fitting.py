@@ -58,8 +58,12 @@ def fit_model(
     exam: Exam | None,
     outputs: Outputs,
     start: Callable[[Model], None] | None = None,
+    warm: bool = False,
 ) -> tuple[Model, int]:
-    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds."""
+    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds.
+
+    `warm` says that `start` sets trained weights.
+    """
     with seeded(recipe.run.seed, recipe.run.deterministic, recipe.device), quiet_lightning():
         model = new_model(recipe, data, start)
         if not model.max_epochs:
@@ -74,7 +78,7 @@ def fit_model(
             datamodule.cut_into(model.merges_per_epoch)
             callbacks.insert(0, Merging(model.merges_per_epoch))
         if model.settings.averaging:
-            callbacks.append(Averaging(warm=start is not None and not data.share))
+            callbacks.append(Averaging(warm))
         if outputs.title:
             callbacks.append(EpochBar(outputs.title, epochs, exam.monitor if exam else None))
         # Spacing comes from sizes and not from a clock, so that a run repeats.

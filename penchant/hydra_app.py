@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, cast
 
@@ -34,6 +35,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def run_trials(arguments: list[str]) -> None:
     serve_if_not_first()
+    _refuse_usual_slips(arguments)
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
     typed = dict(argument.partition("=")[::2] for argument in arguments)
     usual = f"runs/sweep/{datetime.now():%Y-%m-%d_%H-%M-%S}"
@@ -53,6 +55,17 @@ def run_trials(arguments: list[str]) -> None:
         raise InputError(f"The settings cannot be read: {reason}. Write each as key=value, as in model=bpr.") from None
     if sweeping and not {"--help", "-h", "--cfg", "--info"} & set(arguments):
         _summarize(folder)
+
+
+def _refuse_usual_slips(arguments: list[str]) -> None:
+    """Hydra would answer these with its own usage, or a list of presets."""
+    for before, argument in pairwise(["", *arguments]):
+        key, equals, value = argument.partition("=")
+        if re.fullmatch(rf"--({'|'.join([*GROUPS, 'out', 'epochs'])})(\..*)?", key):
+            raise InputError(f"train takes key=value, and not {key}: penchant train model=ials data.path=plays.csv")
+        path = value if key == "data" else "" if equals or before.startswith("-") else key
+        if Path(path).suffix and os.path.exists(path):  # noqa: PTH110, as Path raises on a long name
+            raise InputError(f"To train on that file, write data.path={path}")
 
 
 def _summarize(folder: Path) -> None:
@@ -91,6 +104,10 @@ def _trial(composed: DictConfig) -> float | None:
     with notes():  # a launcher may have started this process
         try:
             with slow_imports():
+                from penchant.datamodules.reading.sources import files_of
+
+                if isinstance(path := config["data"].get("path"), str):
+                    files_of(path)  # a wrong path is refused before the long import
                 from penchant.run import run
             if "sweep" in config:
                 from penchant.search import Search, folder_name

@@ -9,7 +9,6 @@ from penchant.distributed import fit_on_all_ranks
 from penchant.evaluation.exam import Exam
 from penchant.fitting import Watcher
 from penchant.models import Model
-from penchant.models.ranker import Ranker
 from penchant.recipe import Recipe
 
 
@@ -18,9 +17,9 @@ class Learner:
         self.recipe, self.watch, self.epochs = recipe, watch, recipe.run.epochs
 
     def validate(self, data: Interactions, val: HeldOut, exam: Exam, stage: str) -> tuple[Model, dict[str, float]]:
-        """The model and its figures, which are the exam's last."""
+        """The model and its figures."""
         model, self.epochs = fit_on_all_ranks(self.recipe, data, self.epochs, exam, self.watch(stage))
-        return model, exam.measure(Ranker(model))
+        return model, examining.figures(exam, model)
 
     def fit(self, data: Interactions, stage: str) -> Model:
         model, self.epochs = fit_on_all_ranks(self.recipe, data, self.epochs, None, self.watch(stage))

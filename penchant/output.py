@@ -22,7 +22,7 @@ NUMBER = r"^[-+]?\d+(\.\d+)?$"
 def deliver(parts: Iterable[pd.DataFrame], path: Path | None) -> None:
     if path is None:
         for number, part in enumerate(parts):
-            print(part.to_string(index=False, header=number == 0) if len(part) else "There are no results.")
+            print(part.to_string(index=False, header=number == 0, na_rep="") if len(part) else "There are no results.")
         return
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:

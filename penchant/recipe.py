@@ -59,6 +59,9 @@ class Recipe:
             ) from None
         target, search = model.pop("_target_", None), model.pop("search", {})
         kind = kind or resolve_name(target)
+        for group, settings in {"model": kind.Settings, "data": DataSettings}.items():
+            for stray in run.keys() & settings.model_fields.keys() - RunSettings.model_fields.keys():
+                raise InputError(f"There is no setting {stray}. Did you mean {group}.{stray}?")
         return cls(name, kind, checked(kind.Settings, model, "model."), data, checked(RunSettings, run, ""), search)
 
     @classmethod

@@ -108,7 +108,7 @@ class Recommender:
             with thread_limit(self.threads):
                 model, ids = revising.newcomers(self._contents, history)
             ranker = ranker.with_users_of(model)
-        allowed, listed = eligible(self.items, allow, deny), None if users is None else as_list(users)
+        allowed, listed = eligible(self._tables, allow, deny), None if users is None else as_list(users)
         mask = None if allowed is None else torch.from_numpy(allowed).to(self.model.device)
         count, at_once = len(ids if listed is None else listed), max(rows_at_once // k, 1)
         for start in range(0, max(count, 1), at_once):
@@ -138,7 +138,7 @@ class Recommender:
     @_on_its_threads
     def similar(self, item: Any = None, k: int = 10, *, user: Any = None) -> pd.DataFrame:
         """The items nearest to an item, or the users nearest to a user, by the cosine of their factors."""
-        side, number, size = subject(self.users, user, self.items, item, self.model.data.seen.indptr)
+        side, number, size = subject(self._tables, user, item, self.model.data.seen.indptr)
         nearest = self._ranker.nearest(side, number, checked_k(k, size))
         return self._tables.neighbors(side, *(part.numpy(force=True) for part in nearest))
 
@@ -148,7 +148,7 @@ class Recommender:
 
         A part is the name of a term, or an item in the user's history.
         """
-        numbers = user_number(self.users, user, self.model.data.seen.indptr), item_number(self.items, item)
+        numbers = user_number(self.users, user, self.model.data.seen.indptr), item_number(self._tables, item)
         with torch.no_grad():
             return self._tables.parts(self.model.explain(*numbers, None if time is None else read_time(time)))
 
@@ -163,9 +163,12 @@ class Recommender:
         return examining.results(exam, self._ranker, held_out)
 
     @_on_its_threads
-    def update(self, rows: Any, *, epochs: int | None = None, seed: int = 1) -> "Recommender":
-        """A model that also has these rows, and their new users and items, trained briefly from this one."""
-        return Recommender(revising.updated(self._contents, rows, epochs, seed), self.threads)
+    def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> "Recommender":
+        """A model that also has these rows, and their new users and items, trained briefly from this one.
+
+        `items` is an item table, whose titles are added to the model's.
+        """
+        return Recommender(revising.updated(self._contents, rows, items, epochs, seed), self.threads)
 
     def forget(self, users: Any) -> "Recommender":
         """A model without these users' ids, rows and own parameters. Item parameters keep what they learnt."""

@@ -8,6 +8,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from penchant.blending import BLENDS
+from penchant.errors import counted
 from penchant.examining import verdict
 from penchant.recommender import Recommender
 
@@ -48,21 +50,26 @@ def show_results(recommender: Recommender, out: Path) -> None:
     if "test" in recommender.metrics:
         _show_test(console, recommender.metrics)
     if "blends" in recommender.metrics:
-        _show_blends(console, recommender.metrics["blends"])
+        _show_blends(console, recommender.metrics["blends"], BLENDS[recommender.metrics["settings"]["blender"]])
     console.print("\nSample recommendations")
     for user, items in samples(recommender, users=3, k=3).items():
         console.print(f"  {user}: {' | '.join(items)}")
     console.print(f"\nSaved to {out}")
 
 
-def _show_blends(console: Console, blends: dict[str, dict[str, Any]]) -> None:
+def _show_blends(console: Console, blends: dict[str, dict[str, Any]], kept: str) -> None:
     parts = [part for part in ("val", "test") if part in blends["linear"]]
     name = next(iter(blends["linear"]["val"]))
     table = Table(name, *parts, box=box.SIMPLE_HEAD, show_edge=False)
     for blend, figures in blends.items():
-        table.add_row(blend, *(f"{figures[part][name]:.4f}" if part in figures else "" for part in parts))
+        table.add_row(
+            blend + " (kept)" * (blend == kept),
+            *(f"{figures[part][name]:.4f}" if part in figures else "" for part in parts),
+        )
     console.print()
     console.print(table)
+    if "test" in parts:
+        console.print("Of the members, only the best on validation is tested.")
 
 
 def _show_test(console: Console, metrics: dict[str, Any]) -> None:
@@ -80,12 +87,16 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
             table.add_row(name, f"{test[name]:.4f}", interval(test, name), f"{baseline.get(name, np.nan):.4f}")
     console.print()
     console.print(table)
-    cold = f"{test['cold_users']:,} users and {test['cold_items']:,} items with no training rows"
+    users, items = (counted(test[f"cold_{side}s"], side) if test[f"cold_{side}s"] else "" for side in ("user", "item"))
     if "rows" in test:
-        console.print(f"On {test['rows']:,} rows, which include {cold}.")
+        cold = " and ".join(filter(None, (users, items)))
+        console.print(f"On {counted(test['rows'], 'row')}{cold and f', which include {cold} with no training rows'}.")
     else:
         sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
-        console.print(f"Every item ranked for {test['users']:,} users; {sampled}.")
-        console.print(f"The test rows have {cold}; those users are left out.")
+        console.print(f"Every item ranked for {counted(test['users'], 'user')}; {sampled}.")
+        if users:
+            console.print(f"Left out: {users} with no training rows.")
+        if items:
+            console.print(f"The test rows include {items} with no training rows.")
     if doubt := verdict(metrics):
         console.print(doubt)

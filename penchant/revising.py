@@ -6,15 +6,19 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import torch
 
-from penchant.datamodules.dataset import renumber
+from penchant.datamodules.dataset import read_items, renumber
 from penchant.datamodules.ids import Ids
 from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.items import ItemFacts
+from penchant.datamodules.reading.formats import Reading
 from penchant.datamodules.reading.queries import read_more
 from penchant.datamodules.rows import Rows
+from penchant.datamodules.settings import DataSettings
 from penchant.datamodules.sorting import by_pair
-from penchant.errors import InputError
+from penchant.errors import InputError, counted
 from penchant.fitting import Outputs, fit_model
 from penchant.kernels import moved
 from penchant.model_file import Contents
@@ -31,7 +35,9 @@ def newcomers(contents: Contents, history: Any) -> tuple[Model, Ids]:
     read = read_more(history, reading, model.feedback)
     rows = read.rows.renumbered(np.arange(len(read.users), dtype=np.int32), contents.items.find(read.items.values))
     if (unknown := rows.items < 0).any():
-        log.warning(f"Left out of the history: {int(unknown.sum()):,} rows with items that the model does not know.")
+        log.warning(
+            f"Left out of the history: {counted(int(unknown.sum()), 'row')} whose item id the model does not know."
+        )
     rows = _with_times(by_pair(replace(rows, others=None)[~unknown].columns), model)
     shape = len(read.users), len(contents.items)
     data = Interactions.from_rows(rows, shape, reading.duplicate_rule(model.feedback), reading.min_value)
@@ -45,7 +51,7 @@ def _with_times(rows: Rows, model: Model) -> Rows:
     return replace(rows, times=np.full(len(rows), float(model.data.times.max())))
 
 
-def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> Contents:
+def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None, seed: int) -> Contents:
     old, reading = contents.model, contents.reading
     if reading.format == "triples":
         raise InputError(
@@ -54,11 +60,15 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
     if type(old).fold_in is Model.fold_in or isinstance(old, Ensemble):
         raise old.cannot("be updated")
     before, rule = moved(old.data, "cpu"), reading.duplicate_rule(old.feedback)
-    added, users, items = renumber(read_more(source, reading, old.feedback), contents.users, contents.items)
+    read = read_more(source, reading, old.feedback)
+    if old.feedback == "ratings":
+        _refuse_other_scale(read, before.values)
+    added, users, items = renumber(read, contents.users, contents.items)
     added = _with_times(added, old).merged(rule)
     data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
     unlabeled = before.unlabeled and before.unlabeled.padded(len(users))
-    data = replace(data, facts=before.facts.padded(len(items)), unlabeled=unlabeled)
+    data = replace(data, facts=_facts(before.facts, items, item_table, reading), unlabeled=unlabeled)
+    log.info(_changes(len(read.rows), before, data))
 
     arrivals = added[(added.users >= len(contents.users)) & (added.items < len(contents.items))]
     shape = len(users) - len(contents.users), len(contents.items)
@@ -79,8 +89,39 @@ def updated(contents: Contents, source: Any, epochs: int | None, seed: int) -> C
         "trainer": {"accelerator": old.device.type},
     }
     recipe = Recipe.from_keywords(type(old), old.settings.model_dump(), **run)
-    model, _ = fit_model(recipe, data, recipe.run.epochs, None, Outputs(), start)
+    model, _ = fit_model(recipe, data, recipe.run.epochs, None, Outputs(), start, warm=True)
     return Contents(model, users, items, _recounted(contents.metrics, data), reading)
+
+
+def _refuse_other_scale(read: Reading, trained: torch.Tensor) -> None:
+    """A rating of 45 for 4.5 would move every score of its item."""
+    (low, high), values = map(float, trained.aminmax()), read.rows.values
+    if values is not None and high > low and (odd := (values < 2 * low - high) | (values > 2 * high - low)).any():
+        where = read.locate(int(odd.argmax())) if read.locate else read.label
+        raise InputError(
+            f"{where}: the rating {values[odd.argmax()]:g} is far outside the model's {low:g} to {high:g}. "
+            "Correct it, or train again for a new scale."
+        )
+
+
+def _facts(facts: ItemFacts, items: Ids, item_table: Any, reading: DataSettings) -> ItemFacts:
+    facts = facts.padded(len(items))
+    if item_table is None:
+        return facts
+    table = read_items(item_table, reading)
+    if (titles := table.facts(items, False, False).titles) is None or titles.null_count == len(titles):
+        raise InputError(f"{table.label} has no title for any of the model's items. Give a table of ids and titles.")
+    return replace(facts, titles=titles if facts.titles is None else pc.coalesce(titles, facts.titles))
+
+
+def _changes(rows: int, before: Interactions, after: Interactions) -> str:
+    pairs, titles = len(after) - len(before), after.facts.titles
+    news = {"user": after.user_count - before.user_count, "item": after.item_count - before.item_count, "pair": pairs}
+    line = f"Read {counted(rows, 'row')}: {', '.join(counted(count, f'new {noun}') for noun, count in news.items())}"
+    line += f", and {counted(rows - pairs, 'repeat')} merged."
+    if titles is not None and (untitled := titles[before.item_count :].null_count):
+        line += f" An item table, as --items, would give a title to {counted(untitled, 'new item')}."
+    return line
 
 
 def without(contents: Contents, users: list[Any]) -> Contents:

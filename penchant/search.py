@@ -146,14 +146,17 @@ class Search:
             pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" and ranks.count() == 1 else []
             return Outputs(logger=folder.logger(stage), callbacks=pruning)
 
-        title = f"Trial {trial.number}: {' '.join(f'{name}={value}' for name, value in settings.items()) or 'defaults'}"
+        tried = " ".join(f"{name}={value}" for name, value in settings.items()) or "the defaults"
         try:
             recommender = train(recipe, self.dataset, self.split, watch)
         except (Diverged, TooLarge, optuna.TrialPruned) as error:
-            log.info(f"{title}: {error}")
+            log.info(f"Trial {trial.number}, with {tried}: {error}")
             raise optuna.TrialPruned from None
         folder.finish(recommender)
-        log.info(f"{title}: {self.monitor} {(value := recommender.metrics['val'][self.monitor]):.4f}")
+        value = recommender.metrics["val"][self.monitor]
+        others = [other.values[0] for other in trial.study.get_trials(False, (TrialState.COMPLETE,))]
+        is_best = value == (max if self.monitor in HIGHER_IS_BETTER else min)([value, *others])
+        log.info(f"Trial {trial.number}: {self.monitor} {value:.4f}{', the best yet,' * is_best} with {tried}")
         return value
 
     def _conclude(self, study: optuna.Study) -> float:

@@ -59,7 +59,7 @@ class Shortcut:
     def recommend(self, users: list[str], k: int, allow: Any, deny: Any, exclude_seen: bool) -> pd.DataFrame | None:
         if len(users) > max(MAX_SCORES // len(self.items), 1):
             return None
-        k, numbers, allowed = checked_k(k, len(self.items)), self.users.find(users), eligible(self.items, allow, deny)
+        k, numbers, allowed = checked_k(k, len(self.items)), self.users.find(users), eligible(self.tables, allow, deny)
         items, scores = np.full((len(users), k), -1, np.int32), np.zeros((len(users), k), np.float32)
         for row, (user, is_known) in enumerate(zip(numbers, known := self._has_rows(numbers), strict=True)):
             offered = np.ones(len(self.items), bool) if allowed is None else allowed.copy()
@@ -85,7 +85,7 @@ class Shortcut:
         return self.tables.pairs(asked, scores, known, rows.items >= 0)
 
     def similar(self, item: str | None, k: int, user: str | None) -> pd.DataFrame:
-        side, number, size = subject(self.users, user, self.items, item, self.indptr)
+        side, number, size = subject(self.tables, user, item, self.indptr)
         unit = directions(self.user_factors if side == "user" else self.item_factors)
         trained = (np.diff(self.indptr) if side == "user" else self._counts()) > 0
         trained[number], cosines = False, _products(unit, unit[number])
@@ -96,7 +96,7 @@ class Shortcut:
         number, factors = user_number(self.users, user, self.indptr), self.item_factors
         (items, values), pair = (
             self._history(number),
-            (self.user_factors[number], factors[item_number(self.items, item)]),
+            (self.user_factors[number], factors[item_number(self.tables, item)]),
         )
         liked, settings = confidence.is_like(values, self.min_value), SimpleNamespace(**self.stored.settings)
         if self.stored.about["model"] == "bpr":

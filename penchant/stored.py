@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,8 +70,10 @@ def packed(values: pa.Array) -> np.ndarray:
 @contextmanager
 def opened(path: str | os.PathLike, framework: str) -> Iterator[Stored]:
     """With tensors of "torch" or "numpy". Whatever fails inside the block is blamed on the file."""
-    path = locate(path)
+    folder, path = Path(path).expanduser(), locate(path)
     if not path.is_file():
+        for run in chain(folder.glob(f"*/{FILE_NAME}"), folder.glob(f"*/*/{FILE_NAME}")):
+            raise InputError(f"{folder} holds runs, such as {run.parent}. Name one: penchant compare ranks them.")
         raise InputError(f"{path} does not exist. Give a model file, or the folder of a finished run.")
     try:
         with safe_open(path, framework) as file:

@@ -10,7 +10,6 @@ from penchant.datamodules import holdout
 from penchant.datamodules.dataset import Dataset
 from penchant.datamodules.interactions import Interactions
 from penchant.errors import InputError
-from penchant.evaluation.bootstrap import intervals
 from penchant.fitting import Outputs, Watcher
 from penchant.learner import Learner
 from penchant.model_file import Contents
@@ -33,7 +32,7 @@ def train(
     validation = split and examining.exam_on(split.val, split.train, dataset.feedback, recipe.device, final=False)
     if split and validation:
         model, figures = learner.validate(_trainable(split.train, dataset), split.val, validation, "train")
-        metrics |= {"split": split.method, "val": figures | intervals(validation.resamples())}
+        metrics |= {"split": split.method, "val": figures}
         if split.test:
             metrics |= learner.test(model, split.test)
 

@@ -6,7 +6,7 @@ from penchant.datamodules.reading.header import looks_numeric
 from penchant.datamodules.reading.table import Table
 from penchant.datamodules.reading.text import RAGGED
 from penchant.datamodules.settings import Columns
-from penchant.errors import InputError
+from penchant.errors import InputError, counted
 
 _TIME = re.compile(r"\d{9,}(\.\d*)?$|\d{1,4}[-./]\d{1,2}[-./]\d{1,4}")
 
@@ -48,7 +48,7 @@ def _refuse_ragged(table: Table) -> None:
     for row, cells in enumerate(table.head):
         if len(cells) != table.width:
             raise InputError(
-                f"{table.locate(row)}: {len(cells)} columns, but the first row has {table.width}. {RAGGED}"
+                f"{table.locate(row)}: {counted(len(cells), 'column')}, but the first row has {table.width}. {RAGGED}"
             )
 
 

@@ -17,7 +17,7 @@ import pyarrow.csv
 from penchant.datamodules.reading.header import find_header, is_plain_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column
 from penchant.datamodules.settings import DataSettings
-from penchant.errors import InputError
+from penchant.errors import InputError, counted
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
 PADDING = " +"  # columns lined up with spaces
@@ -152,9 +152,8 @@ class TextTable(Table):
         hint = RAGGED if self.names is None else "Put quotes around a field that holds the separator."
         for line, cells in self._records(self.separator):
             if line > self.skipped_lines and len(cells) != self.width:
-                return InputError(
-                    f"{self.label}, line {line}: {len(cells)} columns, but the table has {self.width}. {hint}"
-                )
+                found = counted(len(cells), "column")
+                return InputError(f"{self.label}, line {line}: {found}, but the table has {self.width}. {hint}")
         return InputError(f"{self.label} is not a valid table. Look for an unclosed quote, or a space before a quote.")
 
 

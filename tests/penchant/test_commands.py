@@ -73,3 +73,46 @@ def test_update_and_forget_write_only_where_told(run):
     assert run("forget run --user 007 --in-place") == f"Still holds their data: {Path('run/checkpoints/refit.ckpt')}\n"
     assert penchant.load("run").users.text.to_pylist() == ["-5", "=1+1"]
     assert "no user 007" in run("forget run --user 007 --in-place")
+
+
+TITLES = pd.DataFrame({"item": ["a", "@b", "c", "d"], "title": ["Ash", "Twin", "Twin", "1984"]})
+
+
+def test_a_title_names_an_item_but_a_number_is_only_an_id(caplog):
+    model = penchant.fit("ials", ROWS, items=TITLES.replace("Ash", "1999"), epochs=2)
+    assert model.recommend("007", allow=["1999"], exclude_seen=False).empty
+    assert "none of the allowed items" in caplog.text
+    model = penchant.fit("ials", ROWS, items=TITLES, epochs=2)
+    assert model.recommend("007", deny=["Twin"], exclude_seen=False)["item"].tolist() == ["a"]
+    assert model.similar("Ash").equals(model.similar("a"))
+    with pytest.raises(penchant.InputError, match="2 items have the title Twin"):
+        model.explain("007", "Twin")
+
+
+def test_an_update_accounts_for_its_rows_and_takes_titles(caplog):
+    model, more = penchant.fit("ials", ROWS, items=TITLES, epochs=2), {"user": ["007", "new"], "item": ["a", "d"]}
+    with caplog.at_level("INFO", "penchant"):
+        model.update(more)
+    assert "Read 2 rows: 1 new user, 1 new item, 1 new pair, and 1 repeat merged. An item table" in caplog.text
+    listed = model.update(more, items=TITLES.iloc[3:]).recommend("007", exclude_seen=False)
+    assert dict(listed[["item", "title"]].to_numpy()) == dict(TITLES.to_numpy())
+
+
+def test_an_update_refuses_a_rating_of_another_scale(five_films):
+    model = penchant.fit("mf", five_films[0], factors=8, epochs=2)
+    with pytest.raises(penchant.InputError, match=r"row 1 .*the rating 45 is far outside the model's 0 to 5"):
+        model.update({"user": [1, 2], "item": ["film3", "film2"], "rating": [6, 45]})
+
+
+@pytest.mark.parametrize(
+    ("line", "remedy"),
+    [
+        ("train --model ials", "key=value"),
+        ("train new.csv", "data.path=new.csv"),
+        ("train data=new.csv", "data.path=new.csv"),
+        ("train factors=8", "Did you mean model.factors?"),
+        ("inspect .", "holds runs, such as run."),
+    ],
+)
+def test_a_usual_slip_is_answered_with_its_remedy(run, line, remedy):
+    assert remedy in run(line)

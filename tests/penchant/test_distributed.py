@@ -71,7 +71,7 @@ def test_three_ranks_learn_and_recommend_as_one_does(ratings, service, tmp_path)
 def test_what_cannot_be_distributed_says_so_first(arguments, message, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "argv", ["train.py"])
     with pytest.raises(SystemExit, match=message):
-        hydra_app.main([*arguments.split(), "data.path=absent.csv", f"out={tmp_path}"])
+        hydra_app.main([*arguments.split(), f"data.path={__file__}", f"out={tmp_path}"])
 
 
 def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):

@@ -23,7 +23,7 @@ def test_the_account_counts_every_row(write, caplog):
     assert [" ".join(line.split()) for line in caplog.messages[1:]] == [
         "columns user: userId, item: movieId, value: rating, time: date",
         "rows 8 read, 1 dropped (above the header), 1 dropped (empty in the columns used), "
-        "1 dropped (outside the k-core), 1 repeats merged by sum",
+        "1 dropped (outside the k-core), 1 repeat merged by sum",
         "kept 4 interactions, 2 users, 2 items",
         "values 1 to 5; these look like ratings, and even a low one is read as a like. data.min_value sets the bar",
         "times 2024-01-02 00:00 to 2024-03-04 00:00 UTC",

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from penchant import cli, hydra_app, search
+from penchant.compare import boards
 from penchant.defaults import CONF
 from penchant.recipe import Recipe
 
@@ -72,3 +73,10 @@ def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys
     assert first[:4] == ["1", "ials", f"{sum(scores(tmp_path / 'runs/folds')) / 2:.4f}", "±"]
     assert second[:3] == ["2", "bpr", f"{scores(tmp_path / 'runs/weak')[0]:.4f}"] and second[4] == "to"
     assert (tmp_path / "compare.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_compare_lists_a_repeated_run_once(train, tmp_path):
+    for out in ("first", "again"):
+        train("epochs=2", f"out=runs/{out}")
+    [[entry]] = boards([tmp_path / "runs"]).values()
+    assert len(entry.runs) == 1 and " to " in entry.shown("val")

@@ -91,7 +91,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, monkeypatch, listens, stag
         ("trainer.max_tim=3", "Did you mean max_time"),
         ("data.test_path=2024_01", "2024_01 does not exist"),
         ("seed=-1", "seed=-1"),
-        ("plays.csv", "key=value"),
+        ("bpr", "key=value"),
     ],
 )
 def test_a_mistake_is_one_message(train, argument, message):

@@ -1,6 +1,6 @@
 """Where the time of a whole run goes: python -m benchmarks.wait model=bpr data.path=plays.csv
 
-It runs twice, first with no compiled kernels. Only the standard library is imported here, so that imports count.
+It runs twice, first with no compiled kernels. Nothing slow is imported here, so that imports count.
 """
 
 import os
@@ -11,6 +11,8 @@ from collections import Counter
 from pkgutil import resolve_name
 from time import perf_counter
 from typing import Any
+
+from penchant.startup import run_and_exit, slow_imports
 
 PARTS = {
     "reading": "penchant.recipe:Recipe.dataset",
@@ -24,10 +26,10 @@ PARTS = {
 
 
 def timed_run(arguments: list[str]) -> None:
-    from penchant import hydra_app, startup
+    from penchant import hydra_app
 
     start = perf_counter()
-    with startup.slow_imports():
+    with slow_imports():
         resolve_name("penchant.run")
     seconds = Counter({"imports": perf_counter() - start})
 
@@ -62,4 +64,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    timed_run(sys.argv[1:]) if "TIMED_RUN" in os.environ else main()
+    run_and_exit(lambda: timed_run(sys.argv[1:])) if "TIMED_RUN" in os.environ else main()

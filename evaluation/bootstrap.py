@@ -23,8 +23,11 @@ def groups_of(users: Tensor) -> Tensor:
 
 
 @lru_cache(1)
-def _draws(groups: int) -> ndarray:
-    return np.random.default_rng(0).integers(groups, size=(RESAMPLES, groups), dtype=np.int16)
+def _draws(groups: int) -> Tensor:
+    """How often each resample draws each group."""
+    drawn = torch.from_numpy(np.random.default_rng(0).integers(groups, size=(RESAMPLES, groups), dtype=np.int16))
+    ones = torch.ones(drawn.shape, dtype=torch.float64, device="cpu")
+    return torch.zeros_like(ones).scatter_add_(1, drawn.long(), ones)
 
 
 def resampled_means(totals: Tensor, counts: Tensor) -> ndarray:
@@ -32,7 +35,7 @@ def resampled_means(totals: Tensor, counts: Tensor) -> ndarray:
     totals, counts = totals[counts > 0].cpu(), counts[counts > 0].cpu()
     if len(counts) < MIN_GROUPS:
         return np.empty(0)
-    return totals.numpy()[_draws(len(counts))].sum(1) / counts.numpy()[_draws(len(counts))].sum(1)
+    return (_draws(len(counts)) @ totals.double() / (_draws(len(counts)) @ counts.double())).numpy()
 
 
 def intervals(resamples: dict[str, ndarray]) -> dict[str, float]:

@@ -10,11 +10,13 @@ import implicit
 import implicit.evaluation
 import numpy as np
 import pandas as pd
+import surprise
 from scipy.sparse import csr_matrix, save_npz
 
 import penchant
 from benchmarks import peers
 from benchmarks.common import CACHE
+from benchmarks.rating_speed import surprise_fit
 from benchmarks.wide.fits import Calls, Row
 from benchmarks.wide.inputs import MAKERS, given
 
@@ -78,6 +80,21 @@ def neighbour_lists(name: str) -> Calls:
     return {
         "penchant": partial(penchant.fit("itemknn", plays, epochs=1).recommend, users),
         "implicit": partial(theirs.recommend, users, plays[users]),
+    }
+
+
+def rating_lists(model: str) -> Calls:
+    """Surprise has no top-k, so its users predict every item."""
+    kinds = {
+        "mf": surprise.SVD,
+        "neighbors": lambda random_state: surprise.KNNBaseline(sim_options={"user_based": False}, verbose=False),
+    }
+    rows = given("small").ratings
+    pairs = rows[["user"]].drop_duplicates()[:100].merge(rows[["item"]].drop_duplicates(), how="cross")
+    predict = surprise_fit(kinds[model], rows)()
+    return {
+        "penchant": partial(penchant.fit(model, rows, epochs=5).recommend, pairs.user.unique()),
+        "surprise": lambda: pairs.assign(score=predict(pairs)).sort_values("score").groupby("user").tail(10),
     }
 
 
@@ -173,6 +190,7 @@ def command(title: str, name: str) -> Calls:
 
 def rows() -> Iterator[Row]:
     yield from ((f"recommend, {name}", partial(lists, name, 10)) for name in MAKERS)
+    yield from ((f"recommend by {model}, small", partial(rating_lists, model)) for model in ("mf", "neighbors"))
     for name in ("small", "large"):
         yield f"recommend, k of 1,000, {name}", partial(lists, name, 1000)
         yield f"recommend by itemknn, {name}", partial(neighbour_lists, name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from penchant.errors import InputError
-from penchant.startup import slow_imports
+from penchant.startup import exit_as_usual, slow_imports
 from penchant.terminal import command, serve_if_not_first
 
 if TYPE_CHECKING:
@@ -39,6 +39,7 @@ def options(
 ) -> None:
     """Train recommenders and use them."""
     for name in plugin or []:
+        exit_as_usual()
         try:
             import_module(name)
         except ModuleNotFoundError as error:
@@ -59,8 +60,11 @@ def _ask(path: Path, verb: str, time: str | None = None, **question: Any) -> Any
     with slow_imports():
         from penchant.shortcut import answer
 
-    table = answer(path, verb, **question) if time is None else None
-    return getattr(_load(path), verb)(**question, **{} if time is None else {"time": time}) if table is None else table
+    if time is not None:
+        question["time"] = time
+    elif (table := answer(path, verb, **question)) is not None:
+        return table
+    return getattr(_load(path), verb)(**question)
 
 
 def _deliver(parts: Any, output: Path | None) -> None:
@@ -93,7 +97,9 @@ def recommend(
     exclude_seen: Annotated[bool, typer.Option("--exclude-seen/--include-seen")] = True,
     time: Time = None,
     output: TableOutput = None,
-    memory: Annotated[int, typer.Option(min=1, metavar="MB", help="For lists in progress, besides the model.")] = 256,
+    memory: Annotated[
+        int, typer.Option(min=1, metavar="MB", help="For --all's lists in progress, besides the model.")
+    ] = 256,
     devices: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Cards or processes for --all.")] = 1,
 ) -> None:
     """List the best items for some users or for all."""

@@ -58,7 +58,7 @@ def _runs(paths: list[Path]) -> dict[Path, tuple[dict[str, Any], Any]]:
 def boards(paths: list[Path]) -> dict[str, list[Entry]]:
     """Best first, and apart for each data set, split and metric, since figures compare only within one."""
     grouped: dict[tuple[str, str], dict[str, Entry]] = defaultdict(dict)
-    listed = set()
+    tested = set()
     for folder, (metrics, config) in sorted(_runs(paths).items(), key=lambda run: "test" not in run[1][0]):
         figures, data = metrics.get("val") or metrics.get("test", {}), config["data"] | {"fold": None}
         if metric := next((name for name in MONITORS.values() if name in figures), None):
@@ -68,10 +68,13 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
             rows = {key: data.get(key) for key in ("val_path", "test_path", "holdout", "min_value")}
             folds = "" if config["data"].get("fold") is None else f" into {data['folds']} folds"
             board = grouped[f"{title}, split {metrics.get('split', 'none')}{folds}", str(rows)]
-            settings = json.dumps([metrics["model"], config["model"], config["epochs"], data], sort_keys=True)
-            if (run := (title, settings, config["seed"], config["data"].get("fold"))) in listed:
-                continue  # such as a trial, beside the tested run of its settings
-            listed.add(run)
+            refit = config["refit"] and data["test_path"] is not None  # which changes the model that is tested
+            settings = json.dumps([metrics["model"], config["model"], config["epochs"], data, refit], sort_keys=True)
+            run = title, settings, config["seed"], config["data"].get("fold")
+            if "test" in metrics:
+                tested.add(run)
+            elif run in tested:  # a search's trial, beside the whole run of its settings
+                continue
             entry = board.setdefault(settings, Entry([], [], metric))
             entry.folders.append(folder)
             entry.runs.append(metrics)

@@ -18,7 +18,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from penchant.errors import InputError, suggest
-from penchant.startup import slow_imports
+from penchant.startup import exit_as_usual, slow_imports
 from penchant.terminal import command, notes, serve_if_not_first
 
 GROUPS = "model", "data", "trainer", "experiment", "sweep"
@@ -101,6 +101,8 @@ def _trial(composed: DictConfig) -> float | None:
     name, overrides = state.runtime.choices["model"], list(map(as_typed, state.overrides.task))
     sweeping = state.mode == RunMode.MULTIRUN
     out = Path(state.sweep.dir if sweeping else config["out"])
+    if not str(config["model"].get("_target_")).startswith("penchant."):
+        exit_as_usual()
     with notes():  # a launcher may have started this process
         try:
             with slow_imports():

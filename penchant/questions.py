@@ -21,7 +21,7 @@ log = logging.getLogger(__name__)
 
 def as_list(ids: Any) -> Any:
     """An array of integers stays one, which is far quicker to look up."""
-    if isinstance(ids, ndarray | pd.Series | pd.Index) and ids.ndim == 1 and np.asarray(ids).dtype.kind in "iu":
+    if isinstance(ids, ndarray | pd.Series | pd.Index) and ids.ndim == 1 and ids.dtype in (np.int32, np.int64):
         return np.asarray(ids)
     return list(ids) if isinstance(ids, Iterable) and not isinstance(ids, str | bytes) else [ids]
 
@@ -62,6 +62,8 @@ def item_number(tables: Tables, item: Any) -> int:
     if len(numbers) > 1:
         ids = ", ".join(map(str, tables.items[numbers[:5]]))
         raise InputError(f"{len(numbers):,} items have the title {item}. Give an id, such as one of {ids}.")
+    if not len(numbers) and tables.titles is not None and (titled := tables.titles.index(str(item)).as_py()) >= 0:
+        raise InputError(f"A number is taken as an id. The item with the title {item} is {tables.items.text[titled]}.")
     if not len(numbers):
         raise InputError(f"The model has no item {item}.")
     return int(numbers[0])

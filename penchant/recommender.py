@@ -20,7 +20,7 @@ from penchant.export import export_vectors
 from penchant.model_file import Contents
 from penchant.models.ranker import Ranker
 from penchant.questions import as_list, checked_k, eligible, item_number, subject, user_number
-from penchant.scoped import thread_limit, use_threads
+from penchant.scoped import thread_limit
 from penchant.tables import Tables
 
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
@@ -30,7 +30,7 @@ Verb = TypeVar("Verb", bound=Callable)
 
 # A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: use_threads(1, 1))
+    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
 def _on_its_threads(verb: Verb) -> Verb:

@@ -7,7 +7,6 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pyarrow as pa
 import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
@@ -17,21 +16,16 @@ from penchant.errors import Interrupted
 
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
-    """The kernels follow torch's thread count, and the readers Arrow's."""
-    before = torch.get_num_threads(), pa.cpu_count()
-    if threads is None or before == (threads, threads):
+    """The kernels and the readers follow torch's thread count."""
+    before = torch.get_num_threads()
+    if threads in (None, before):
         yield
         return
-    use_threads(threads, threads)
+    torch.set_num_threads(threads or before)
     try:
         yield
     finally:
-        use_threads(*before)
-
-
-def use_threads(for_torch: int, for_arrow: int) -> None:
-    torch.set_num_threads(for_torch)
-    pa.set_cpu_count(for_arrow)
+        torch.set_num_threads(before)
 
 
 @contextmanager

@@ -39,12 +39,21 @@ class Shortcut:
             stored.about["reading"]["min_value"],
         )
         self.user_factors, self.item_factors = stored["weights.user_factors"], stored["weights.item_factors"]
-        self.indptr = stored["history.indptr"]
+        self.indptr, width = stored["history.indptr"], stored.settings["factors"]
+        if (self.user_factors.shape, self.item_factors.shape) != ((len(self.users), width), (len(self.items), width)):
+            raise ValueError("the factors have the wrong shape")
+        self.user_counts, [entries] = np.diff(self.indptr), stored.file.get_slice("history.indices").get_shape()
+        is_whole = len(self.user_counts) == len(self.users) and self.indptr[[0, -1]].tolist() == [0, entries]
+        if not is_whole or self.user_counts.min() < 0:
+            raise ValueError("the history is out of bounds")
 
-    def _history(self, user: int) -> list[ndarray]:
+    def _history(self, user: int) -> tuple[ndarray, ndarray]:
         """The items and their values. The rest of the history stays on disk."""
         entries = slice(*self.indptr[user : user + 2].tolist())
-        return [self.stored.file.get_slice(name)[entries] for name in ("history.indices", "history.values")]
+        items, values = (self.stored.file.get_slice(name)[entries] for name in ("history.indices", "history.values"))
+        if not 0 <= items.min() <= items.max() < len(self.items):
+            raise ValueError("the history is out of bounds")
+        return items, values
 
     def _has_rows(self, users: ndarray) -> ndarray:
         return self.indptr[users + 1] > self.indptr[users]
@@ -87,7 +96,7 @@ class Shortcut:
     def similar(self, item: str | None, k: int, user: str | None) -> pd.DataFrame:
         side, number, size = subject(self.tables, user, item, self.indptr)
         unit = directions(self.user_factors if side == "user" else self.item_factors)
-        trained = (np.diff(self.indptr) if side == "user" else self._counts()) > 0
+        trained = (self.user_counts if side == "user" else self._counts()) > 0
         trained[number], cosines = False, _products(unit, unit[number])
         best = _best(cosines, trained, checked_k(k, size))
         return self.tables.neighbors(side, best, cosines[best])
@@ -117,7 +126,7 @@ def _products(rows: ndarray, others: ndarray) -> ndarray:
 
 def _best(scores: ndarray, offered: ndarray, k: int) -> ndarray:
     """The lower number comes first in a tie."""
-    numbers = np.flatnonzero(offered)
+    numbers = np.flatnonzero(offered & ~np.isnan(scores))
     if len(numbers) > k:
         numbers = numbers[scores[numbers] >= np.partition(scores[numbers], -k)[-k]]
     return numbers[np.argsort(-scores[numbers], stable=True)[:k]]

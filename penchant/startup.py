@@ -49,19 +49,32 @@ def slow_imports() -> Iterator[None]:
         atexit.register(gc.unfreeze)  # or Triton reports them as leaks
 
 
-def run_and_exit(main: Callable[[], None]) -> None:
-    """Once every thread and exit handler is done, skip the half second that Python takes to dismantle torch."""
+class _Exit:
     status = 1
 
-    @atexit.register
-    def leave() -> None:
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
+    @classmethod
+    def at_once(cls) -> None:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            try:
+                stream.flush()
+            except OSError as error:
+                cls.status = cls.status or 1
+                if not isinstance(error, BrokenPipeError):
+                    os.write(2, f"Error: the output cannot be written: {error.strerror}.\n".encode())
+        os._exit(cls.status)
 
+
+def run_and_exit(main: Callable[[], None]) -> None:
+    """Once every thread and exit handler is done, skip the half second that Python takes to dismantle torch."""
+    atexit.register(_Exit.at_once)
     try:
         main()
-        status = 0
+        _Exit.status = 0
     except SystemExit as stop:
-        status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
+        _Exit.status = stop.code if isinstance(stop.code, int) else int(stop.code is not None)
         raise
+
+
+def exit_as_usual() -> None:
+    """For a user's own code, which may count on Python to close its files."""
+    atexit.unregister(_Exit.at_once)

@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable
+from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable, thread_count
 from penchant.datamodules.reading.text import open_text
 from penchant.errors import InputError
 
@@ -28,7 +28,7 @@ class JsonTable(ArrowTable):
         import duckdb  # slow to import, and only JSON needs it
 
         try:
-            with duckdb.connect(config={"threads": pa.cpu_count()}) as database:
+            with duckdb.connect(config={"threads": thread_count()}) as database:
                 return database.sql(query, params={"path": glob.escape(str(self.path)), **parameters}).to_arrow_table()
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].split(": ", 1)[-1].strip()

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet
 
-from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable
+from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable, thread_count
 from penchant.errors import InputError
 
 
@@ -30,5 +30,5 @@ class ParquetTable(ArrowTable):
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         names = {role: self.name(position) for role, position in columns.items()}
         with self._opened() as file:
-            table = file.read(list(names.values()), use_threads=pa.cpu_count() > 1)
+            table = file.read(list(names.values()), use_threads=thread_count() > 1)
         return pa.table({role: table[name] for role, name in names.items()})

@@ -38,15 +38,15 @@ def files_of(source: Any) -> list[Path]:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path, a DataFrame or a scipy sparse matrix, but got {type(source).__name__}.")
     path = Path(_without_sheet(source)[0]).expanduser()
-    if path.is_file():
+    if os.path.isfile(path):  # noqa: PTH113, as Path raises on a name that is too long
         return [path]
-    if path.is_dir():
+    if is_folder := os.path.isdir(path):  # noqa: PTH112
         found = [each for each in path.rglob("*") if not any(name[0] in "._~" for name in each.relative_to(path).parts)]
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207, as Path.glob is never absolute
     if parts := [part for part in sorted(found) if part.is_file() and _has_content(part)]:
         return parts
-    raise InputError(f"{path} holds no files." if path.is_dir() else f"{path} does not exist. Check the path.")
+    raise InputError(f"{path} holds no files." if is_folder else f"{path} does not exist. Check the path.")
 
 
 def open_table(source: Any, settings: DataSettings) -> Table:

@@ -1,5 +1,6 @@
 """What every kind of table offers to the readers."""
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,16 @@ from penchant.errors import InputError
 HEAD_ROWS, MANY_ROWS = 100, 100_000
 
 
+def thread_count() -> int:
+    """Torch's, as for the kernels, in a program that has imported it."""
+    return sys.modules["torch"].get_num_threads() if "torch" in sys.modules else pa.cpu_count()
+
+
 def for_each_column(work: Callable, columns: Sequence, rows: int) -> list[Any]:
     """Long columns are worked on side by side, since Arrow releases the GIL."""
     if rows <= MANY_ROWS:
         return list(map(work, columns))
-    with ThreadPoolExecutor(pa.cpu_count()) as threads:
+    with ThreadPoolExecutor(thread_count()) as threads:
         return list(threads.map(work, columns))
 
 

@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from penchant.datamodules.reading.header import find_header, is_plain_header
-from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column
+from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column, thread_count
 from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError, counted
 
@@ -126,7 +126,7 @@ class TextTable(Table):
                 source = pa.py_buffer(_with_stand_in(text.read(), delimiter).encode())
             encoding, delimiter = "utf-8", STAND_IN
         names = [role_at.get(position, str(position)) for position in range(self.width)]
-        threaded = pa.cpu_count() > 1
+        threaded = thread_count() > 1
         return pyarrow.csv.read_csv(
             pa.input_stream(source),
             pyarrow.csv.ReadOptions(

@@ -74,7 +74,7 @@ def _steps(
 ) -> float:
     """Three triples are under way at once, so that none waits for its sigmoid: one is stepped, one weighed, one scored.
 
-    A score misses only the step just before it, which is another user's.
+    A score misses only the step just before it, which is seldom of the same rows.
     """
     keep_user, keep_positive, keep_negative = keep
     loss, odds, count, margin, push = 0.0, 1.0, len(triples), ONE, ONE

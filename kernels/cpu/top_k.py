@@ -44,20 +44,20 @@ class Queries(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Some queries, of which those that are not done come first, and their scratch."""
+    """One thread's queries. Those that are not done come first."""
 
     queries: ndarray
-    columns: ndarray  # in `seen`, which has a row of masks for each stretch
-    words: ndarray
-    needs: ndarray
-    seen: ndarray
-    masks: ndarray
+    columns: ndarray  # each one's in `seen`
+    words: ndarray  # its coarse vector
+    needs: ndarray  # the coarse score that could enter its list
+    seen: ndarray  # (stretches, queries): a bit for each seen item
+    masks: ndarray  # for a tile of queries: a bit for each item of a stretch that is worth a full score
 
     @classmethod
     def of(cls, queries: ndarray, words: int, masked: int) -> "Block":
         rows, seen = len(queries) + TILE, np.zeros((masked // STRETCH, len(queries)), np.uint64)
-        scratch = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
-        return cls(queries, np.arange(len(queries)), *scratch, seen, np.zeros(TILE, np.uint64))
+        coarse_parts = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
+        return cls(queries, np.arange(len(queries)), *coarse_parts, seen, np.zeros(TILE, np.uint64))
 
 
 def catalogue(vectors: Tensor) -> Catalogue:

@@ -75,8 +75,8 @@ def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys
     assert (tmp_path / "compare.png").read_bytes().startswith(b"\x89PNG")
 
 
-def test_compare_lists_a_repeated_run_once(train, tmp_path):
-    for out in ("first", "again"):
-        train("epochs=2", f"out=runs/{out}")
+def test_compare_prefers_the_tested_run_of_a_trial(train, tmp_path):
+    train("-m", "sweep=optuna", "sweep.trials=1", "out=runs/a")
+    train("out=runs/b")
     [[entry]] = boards([tmp_path / "runs"]).values()
-    assert len(entry.runs) == 1 and " to " in entry.shown("val")
+    assert entry.folders == [tmp_path / "runs/b"] and " to " in entry.shown("val")

@@ -5,6 +5,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from safetensors import safe_open
+from safetensors.numpy import save_file
 
 import penchant
 from penchant.shortcut import answer
@@ -56,3 +58,26 @@ def test_a_small_command_imports_no_torch(line, tmp_path):
     command = [sys.executable, "-X", "importtime", "-m", "penchant", verb, KEPT / "v1-bpr.safetensors", *rest]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "score" in done.stdout and " pandas\n" in done.stderr and " torch\n" not in done.stderr
+
+
+@pytest.mark.parametrize("name", ["weights.user_factors", "history.indices", "history.indptr"])
+def test_a_file_that_the_whole_model_refuses_is_refused(name, tmp_path):
+    with safe_open(KEPT / "v1-bpr.safetensors", "numpy") as file:
+        tensors, about = {key: file.get_tensor(key) for key in file.keys()}, file.metadata()  # noqa: SIM118
+    tensors[name] = -1 - tensors[name] if name == "history.indices" else tensors[name][1:]
+    save_file(tensors, tmp_path / "broken", about)
+    with pytest.raises(penchant.InputError, match="not a whole"):
+        answer(tmp_path / "broken", "recommend", users=["ann"], k=3, allow=None, deny=None, exclude_seen=True)
+
+
+def test_a_quick_exit_keeps_the_status_and_loses_no_output(tmp_path, monkeypatch):
+    def run(*arguments, **streams):
+        return subprocess.run([sys.executable, "-m", "penchant", *arguments], cwd=tmp_path, text=True, **streams)
+
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    question = "similar", KEPT / "v1-bpr.safetensors", "-k", "2", "--user"
+    assert run(*question, "ann", capture_output=True).stdout.count("\n") == 3
+    assert run(*question, "nobody", capture_output=True).returncode == 1
+    (tmp_path / "noisy.py").write_text("log = open('log', 'w')\nlog.write('kept')")
+    assert run("--plugin", "noisy", *question, "ann", capture_output=True).returncode == 0
+    assert (tmp_path / "log").read_text() == "kept"

@@ -67,9 +67,10 @@ class DataModule(LightningDataModule, Generic[Batch]):
         device = self.examples_per_user.device
         generator = torch.Generator(device).manual_seed(order_seed)
         users = self.examples_per_user.nonzero().squeeze(1).int()
-        users = users[torch.randperm(len(users), generator=generator, device=device)]
+        # Indexing with brackets would wake torch's threads, which then spin on the cores that the kernels need.
+        users = users.index_select(0, torch.randperm(len(users), generator=generator, device=device))
         edges = torch.arange(1, self.slices, device=device) * self.examples // self.slices
-        cuts = torch.searchsorted(self.examples_per_user[users].cumsum(0), edges).tolist()
+        cuts = torch.searchsorted(self.examples_per_user.index_select(0, users).cumsum(0), edges).tolist()
         for some_users, seed in zip(users.tensor_split(cuts), seeds, strict=True):
             examples = self.slice(some_users, seed)
             if self.batch_size is None:

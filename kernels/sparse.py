@@ -44,7 +44,8 @@ class Sparse(NamedTuple):
 
     def offsets(self, rows: Tensor) -> Tensor:
         """The `indptr` of the given rows alone."""
-        return torch.nn.functional.pad((self.indptr[rows + 1] - self.indptr[rows]).cumsum(0), (1, 0))
+        counts = self.indptr.index_select(0, rows + 1) - self.indptr.index_select(0, rows)
+        return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
 
     def take(self, rows: Tensor) -> tuple["Sparse", Tensor]:
         """The given rows, and where each of their entries was."""

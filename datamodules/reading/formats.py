@@ -107,19 +107,19 @@ def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
 
 
 def _read_matrix(source: Any) -> Reading:
-    """Row and column numbers are the ids. The arrays are copied, since the model outlives the call."""
+    """Row and column numbers are the ids. The arrays that a model keeps are copied."""
     if source.ndim != 2:
         raise InputError(f"The matrix must be users × items, but its shape is {source.shape}.")
     for count, things in zip(source.shape, ("rows", "columns"), strict=True):
         require_count(count, MAX_IDS, things, "The matrix", "For sparse ids, give a DataFrame of users and items.")
-    matrix = source.tocoo(copy=True)
+    matrix = source.tocoo(copy=False)
     if not matrix.nnz:
         raise InputError("The matrix has no entries.")
-    values = matrix.data.astype(np.float32, copy=False)
+    values = matrix.data.astype(np.float32)
     if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
         bad = np.argmin(np.abs(values) <= MAX_VALUE)
         where = f"row {matrix.row[bad]}, column {matrix.col[bad]}"
         raise InputError(f"The matrix holds {values[bad]} at {where}. Values must be finite and within ±{MAX_VALUE:g}.")
     users, items = (Ids(pa.array(np.arange(size))) for size in matrix.shape)
-    rows = Rows(matrix.row.astype(np.int32, copy=False), matrix.col.astype(np.int32, copy=False), values)
+    rows = Rows(matrix.row.astype(np.int32, copy=False), matrix.col.astype(np.int32), values)
     return Reading("the matrix", users, items, rows)

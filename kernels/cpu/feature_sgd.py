@@ -18,8 +18,8 @@ from penchant.kernels.cpu.feature_rows import (
 )
 from penchant.kernels.cpu.item_sets import OpenSets, advance_set, close_set, prefetch_sets, set_vector
 from penchant.kernels.cpu.logistic import exp
-from penchant.kernels.cpu.schedule import in_stages, interleaved, user_spans
-from penchant.kernels.cpu.simd import Table, claim, prefetch, zeros
+from penchant.kernels.cpu.schedule import in_stages, interleaved, row_at, user_spans
+from penchant.kernels.cpu.simd import Table, claim, mix, prefetch, zeros
 from penchant.kernels.cpu.threads import in_parallel, inline, kernel
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, Descent, Features, Loss, Weights
 from penchant.kernels.memory import new_table
@@ -66,18 +66,18 @@ def feature_sgd(
     Each user's examples must be adjacent. Returns the sum of the loss, without the penalties.
     """
     own = weights.user_factors, weights.item_factors, weights.user_biases[:, None], weights.item_biases[:, None]
-    tables = [Table(table) for table in (*own, weights.set_factors, targets[:, None])]
-    factors, products = weights.user_factors.shape[1], np.array(features.products, np.int64).reshape(-1, 2)
-    constants = products, features.groups, int(descent.loss), float32(descent.offset), Rates.of(descent)
-
-    def steps(plan: ndarray, scalar: FeatureRows | None = None, latent: FeatureRows | None = None) -> float:
-        scratch = [Table(new_table(features.groups, factors)) for _ in range(2)]
-        sets = features.sets and OpenSets.none_open(features.sets, factors)
-        return _steps(*tables, plan, scalar, latent, sets, *scratch, *constants)
-
+    shared = *map(Table, (*own, targets[:, None])), int(descent.loss), float32(descent.offset), Rates.of(descent)
     columns = users.numpy(), items.numpy(), examples.numpy()
     if features.scalar is features.latent is features.sets is None:
-        return in_stages(steps, *columns, False, seed)
+        return in_stages(lambda plan: _plain_steps(*shared, plan), *columns, False, seed)
+    factors, products = weights.user_factors.shape[1], np.array(features.products, np.int64).reshape(-1, 2)
+
+    def steps(plan: ndarray, scalar: FeatureRows | None, latent: FeatureRows | None) -> float:
+        scratch = [Table(new_table(features.groups, factors)) for _ in range(2)]
+        sets = features.sets and OpenSets.none_open(features.sets, factors)
+        return _steps(
+            *shared, plan, scalar, latent, sets, Table(weights.set_factors), *scratch, products, features.groups
+        )
 
     threads = 1 if descent.repeatable or len(targets) < SHARING_PAYS else torch.get_num_threads()
     spans = [slice(*span) for span in user_spans(columns[0], threads)]
@@ -128,27 +128,68 @@ def _latent_products(
     return total
 
 
+@inline
+def _step_biases(user_biases: Table, u: int, item_biases: Table, i: int, error: float32, rates: Rates) -> None:
+    user_biases[u, 0] = rates.keep_bias * user_biases[u, 0] + rates.rate * error
+    item_biases[i, 0] = rates.keep_item_bias * item_biases[i, 0] + rates.item_bias_rate * error
+
+
+@kernel
+def _plain_steps(
+    user_factors: Table,
+    item_factors: Table,
+    user_biases: Table,
+    item_biases: Table,
+    targets: Table,
+    loss: int,
+    offset: float32,
+    rates: Rates,
+    plan: ndarray,
+) -> float:
+    """With no features. Three examples are under way at once, as in `pairwise_sgd`."""
+    total, count, z, error = 0.0, len(plan), ONE, ONE
+    scored = weighed = (np.uint32(0), np.uint32(0), np.uint32(0))
+    for step in range(count + 2):
+        if step >= 2:
+            u, i, _ = weighed
+            _step_biases(user_biases, u, item_biases, i, error, rates)
+            push, item_push = rates.rate * error, rates.item_factor_rate * error
+            mix(user_factors, u, rates.keep_factor, push, item_factors, i, rates.keep_item_factor, item_push)
+        if 1 <= step <= count:
+            cost, error = _error(loss, z, targets[scored[2], 0])
+            total, weighed = total + cost, scored
+        if step < count:
+            u, i, example = row_at(plan, step + AHEAD)
+            claim(user_factors, u)
+            claim(item_factors, i)
+            claim(item_biases, i)
+            prefetch(targets, example)
+            u, i, _ = scored = row_at(plan, step)
+            z = offset + user_biases[u, 0] + item_biases[i, 0] + user_factors[u] @ item_factors[i]
+    return total
+
+
 @kernel
 def _steps(
     user_factors: Table,
     item_factors: Table,
     user_biases: Table,
     item_biases: Table,
-    set_factors: Table,
     targets: Table,
+    loss: int,
+    offset: float32,
+    rates: Rates,
     plan: ndarray,
     scalar: FeatureRows | None,
     latent: FeatureRows | None,
     sets: OpenSets | None,
+    set_factors: Table,
     vectors: Table,
     pulls: Table,
     products: ndarray,
     groups: int,
-    loss: int,
-    offset: float32,
-    rates: Rates,
 ) -> float:
-    """Numba compiles away the parts for features that are None, so plain factorisation pays for none of them."""
+    """Numba compiles away the parts for features that are None."""
     total, count = 0.0, len(plan)
     for step in range(count):
         later = _position(step + AHEAD, count, sets)
@@ -186,8 +227,7 @@ def _steps(
         cost, error = _error(loss, z, targets[example, 0])
         total += cost
         push = rates.rate * error
-        user_biases[u, 0] = rates.keep_bias * user_biases[u, 0] + push
-        item_biases[i, 0] = rates.keep_item_bias * item_biases[i, 0] + rates.item_bias_rate * error
+        _step_biases(user_biases, u, item_biases, i, error, rates)
         user_factors[u] = rates.keep_factor * user_factors[u] + push * user_pull
         item_factors[i] = rates.keep_item_factor * item_factors[i] + rates.item_factor_rate * error * item_pull
         if sets is not None:

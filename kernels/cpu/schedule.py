@@ -1,6 +1,6 @@
 """Race-free SGD on several threads, so that a seed gives one result.
 
-A batch is cut between users into one lane a thread, and items are hashed into two blocks a thread. Blocks
+A batch is cut between users into one lane a thread, and items are dealt into two blocks a thread. Blocks
 meet in pairs, as in a round-robin tournament. Within a stage each lane works on a meeting of its own, so
 no two threads share a row.
 """
@@ -13,11 +13,11 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from penchant.kernels.cpu.random import below, random_bits
 from penchant.kernels.cpu.threads import MIN_WORK, in_parallel, inline, kernel
 from penchant.kernels.memory import scratch
 
 MAX_LANES = 16  # stages grow with the square of the lanes
+PAGES = 2048
 PAGE = 4  # 2⁴ neighbouring items share a block, or hardware prefetching would steal another core's rows
 
 
@@ -31,14 +31,14 @@ def in_stages(
     lanes = max(2, min(torch.get_num_threads(), MAX_LANES))
     while lanes > 2 and 2 * lanes**3 * MIN_WORK > len(users):
         lanes -= 1
-    spans = user_spans(users, lanes)
+    spans, blocks = user_spans(users, lanes), _blocks(items, 2 * lanes, seed)
     spread = in_parallel if len(users) >= 4 * MIN_WORK else map
 
     def plan(lane: int) -> list[ndarray]:
         stage_of, rows = _tournament(lanes)[lane], slice(*spans[lane])
         ends = np.zeros(2 * lanes**2 + 32, np.int64)[: lanes * (2 * lanes - 1) + 1]  # off other threads' cache lines
         places, planned = scratch(len(users[rows]), np.uint32), scratch((len(users[rows]), 3), np.int32)
-        _plan(users[rows], items[rows], third[rows], third_is_item, stage_of, seed, places, ends, planned)
+        _plan(users[rows], items[rows], third[rows], third_is_item, stage_of, blocks, places, ends, planned)
         return np.split(planned, ends[:-2])
 
     stages = zip(*spread(plan, range(lanes)), strict=True)
@@ -71,10 +71,12 @@ def _tournament(lanes: int) -> ndarray:
     return stage_of
 
 
-@inline
-def _block(item: int, multiplier: np.uint64, blocks: int) -> np.uint64:
-    mixed = np.uint64((item >> PAGE) + 1) * multiplier
-    return below((mixed ^ (mixed >> np.uint64(29))) * multiplier, blocks)
+def _blocks(items: ndarray, count: int, seed: int) -> ndarray:
+    """The block of each page, modulo `PAGES`: a random deal in which blocks get equal shares of a sample."""
+    sizes = np.bincount(items[:: len(items) // (8 * PAGES) + 1] >> PAGE & PAGES - 1, minlength=PAGES) + 1e-3
+    order, blocks = np.random.default_rng(seed).permutation(PAGES), np.empty(PAGES, np.uint8)
+    blocks[order] = (sizes[order].cumsum() - sizes[order] / 2) * count / sizes.sum()
+    return blocks
 
 
 @kernel
@@ -84,7 +86,7 @@ def _plan(
     third: ndarray,
     third_is_item: bool,
     stage_of: ndarray,
-    seed: int,
+    blocks: ndarray,
     places: ndarray,
     cursors: ndarray,
     planned: ndarray,
@@ -93,10 +95,10 @@ def _plan(
 
     In one loop, each store would wait to learn whether it overlaps the last, and the whole take twice as long.
     """
-    multiplier, blocks, examples = random_bits(seed, 0) | np.uint64(1), len(stage_of), range(np.uint64(len(users)))
+    examples = range(np.uint64(len(users)))
     for n in examples:
-        home = _block(items[n], multiplier, blocks)
-        places[n] = stage_of[home, _block(third[n], multiplier, blocks) if third_is_item else home]
+        home = blocks[items[n] >> PAGE & PAGES - 1]
+        places[n] = stage_of[home, blocks[third[n] >> PAGE & PAGES - 1] if third_is_item else home]
     for n in examples:
         cursors[places[n] + np.uint64(1)] += 1
     for stage in range(1, len(cursors)):

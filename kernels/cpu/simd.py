@@ -242,3 +242,20 @@ def _define_prefetch(to_write: bool) -> Any:
 # Each starts loading a table's row or an array's element. Kernels are bound by gathers, so this hides most waits.
 prefetch = _define_prefetch(to_write=False)
 claim = _define_prefetch(to_write=True)  # also takes the line from other cores
+
+
+@intrinsic
+def mix(_: Any, a: TableType, i: Any, keep_a: Any, push_a: Any, b: TableType, j: Any, keep_b: Any, push_b: Any) -> Any:
+    """a[i], b[j] = keep_a·a[i] + push_a·b[j], keep_b·b[j] + push_b·a[i], a chunk at a time, so that none is spilt."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        sides = [_chunk_addresses(context, builder, types.none(*signature.args[n : n + 2]), args[n:]) for n in (0, 4)]
+        rates = [chunks_of(context, builder, args[n], signature.args[n], VectorType(1))[0] for n in (2, 3, 6, 7)]
+        for (first, used), (second, _) in zip(*sides, strict=True):
+            x, y = builder.load(first, align=4), builder.load(second, align=4)
+            for address, own, other, pair in ((first, x, y, rates[:2]), (second, y, x, rates[2:])):
+                keep, push = (shuffle(builder, rate, rate, range(used)) for rate in pair)
+                parts = builder.fmul(keep, own, flags=FUSE), builder.fmul(push, other, flags=FUSE)
+                builder.store(builder.fadd(*parts, flags=FUSE), address, align=4)
+
+    return types.none(a, i, keep_a, push_a, b, j, keep_b, push_b), lower

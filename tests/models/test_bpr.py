@@ -62,7 +62,7 @@ def test_a_user_with_every_item_is_skipped_and_gets_an_empty_list(caplog):
     frame = pd.DataFrame({"user": ["all", "all", "all", "one"], "item": list("abca")})
     with caplog.at_level("INFO", "penchant"):
         lists = penchant.fit("bpr", frame, factors=8).recommend()
-    assert "Skipping 1 users" in caplog.text
+    assert "Skipping 1 user " in caplog.text
     assert sorted(zip(lists.user, lists["item"], strict=True)) == [("one", "b"), ("one", "c")]
 
 

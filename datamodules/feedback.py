@@ -11,7 +11,7 @@ def apparent_feedback(values: np.ndarray | None, name: str) -> Feedback:
     """Counts are mostly at their lowest, while ratings have few levels and sit high on their scale."""
     if values is None:
         return "implicit"
-    sample = values[:: len(values) // 10_000 + 1]
+    sample = _sample(values)
     levels = np.unique(sample).tolist()
     if levels == [0, 1] and np.isin(values, levels).all():
         return "labels"
@@ -24,5 +24,9 @@ def are_counts(values: np.ndarray | None) -> bool:
     """Whether a long tail leaves no doubt, whatever the model takes them for."""
     if values is None:
         return False
-    sample = values[:: len(values) // 10_000 + 1]
+    sample = _sample(values)
     return bool(sample.min() >= 0 and sample.max() > max(100, 20 * np.median(sample)))
+
+
+def _sample(values: np.ndarray) -> np.ndarray:
+    return values[:: len(values) // 10_000 + 1]

@@ -100,7 +100,8 @@ def read(path: str | os.PathLike) -> Contents:
 
 def _interactions(stored: Stored, users: int, items: int, titles: pa.Array | None) -> Interactions:
     # Nothing may stay mapped, since the file can be replaced. The model copies its weights itself.
-    tensors = {name: stored[name].clone() for name in stored.names if not name.startswith(("weights.", "ids."))}
+    read_elsewhere = "weights.", "ids.", "facts.titles"
+    tensors = {name: stored[name].clone() for name in stored.names if not name.startswith(read_elsewhere)}
 
     def sparse(group: str, rows: int, columns: int) -> Sparse:
         matrix = Sparse(tensors[f"{group}.indptr"], tensors[f"{group}.indices"])

@@ -97,7 +97,7 @@ def _refuse_other_scale(read: Reading, trained: torch.Tensor) -> None:
     """A rating of 45 for 4.5 would move every score of its item."""
     (low, high), values = map(float, trained.aminmax()), read.rows.values
     if values is not None and (odd := np.abs(values) > 3 * max(-low, high, 1)).any():
-        where = read.locate(int(odd.argmax())) if read.locate else read.label
+        where = read.where(int(odd.argmax()))
         raise InputError(
             f"{where}: the rating {values[odd.argmax()]:g} is far outside the model's {low:g} to {high:g}. "
             "Correct it, or train again for a new scale."

@@ -32,6 +32,10 @@ class Reading:
     locate: Callable[[int], str] | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)  # why rows were left out → how many
 
+    def where(self, row: int) -> str:
+        """The row's place for a message or, in a source without lines, the source's name."""
+        return self.locate(row) if self.locate else self.label
+
 
 def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
     readers = {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples, "kddcup": _read_kddcup}
@@ -45,7 +49,7 @@ def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
     if feedback == "labels" and settings.min_value is not None:
         return replace(reading, rows=replace(reading.rows, values=(values >= settings.min_value).astype(np.float32)))
     if feedback == "labels" and (odd := (values != 0) & (values != 1)).any():
-        where = reading.locate(int(odd.argmax())) if reading.locate else reading.label
+        where = reading.where(int(odd.argmax()))
         remedy = "Set data.min_value to the lowest value that means 1, or choose a rating model, such as mf."
         raise InputError(f"{where}: the label {values[odd.argmax()]:g} is neither 0 nor 1. {remedy}")
     return reading

@@ -16,7 +16,7 @@ def empty_heaps(count: int, k: int) -> ndarray:
 
 
 @inline
-def entry_of(score: np.float32, item: int) -> np.int64:
+def _entry_of(score: np.float32, item: int) -> np.int64:
     bits = np.float32(score + np.float32(0)).view(np.int32)  # −0 ties with 0
     return np.int64(bits ^ (bits >> 31 & MAGNITUDE)) << 32 | np.int64(np.uint32(~item))
 
@@ -27,8 +27,11 @@ def score_of(entry: np.int64) -> np.float32:
 
 
 @inline
-def replace_worst(heap: ndarray, entry: np.int64) -> None:
-    """The worst entry is on top."""
+def offer(heap: ndarray, score: np.float32, item: int) -> bool:
+    """Whether the item took the place of the worst entry, which is on top."""
+    entry = _entry_of(score, item)
+    if entry <= heap[0]:
+        return False
     slot, child, last = np.uint64(0), np.uint64(1), np.uint64(len(heap) - 1)
     while child <= last:
         child += np.uint64(heap[min(child + np.uint64(1), last)] < heap[child])
@@ -36,6 +39,7 @@ def replace_worst(heap: ndarray, entry: np.int64) -> None:
             break
         heap[slot], slot, child = heap[child], child, child + child + np.uint64(1)
     heap[slot] = entry
+    return True
 
 
 def best_first(heaps: ndarray) -> tuple[Tensor, Tensor]:

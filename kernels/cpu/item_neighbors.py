@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import best_first, empty_heaps, entry_of, replace_worst, score_of
+from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
@@ -65,9 +65,7 @@ def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: 
 @inline
 def _offer(heap: ndarray, item: int, similarity: np.float32) -> np.float32:
     """Returns the similarity that others must now reach."""
-    entry = entry_of(similarity, item)
-    if entry > heap[0]:
-        replace_worst(heap, entry)
+    offer(heap, similarity, item)
     return max(score_of(heap[0]), np.float32(MIN_SIMILARITY))
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import EMPTY, best_first, empty_heaps, entry_of, replace_worst
+from penchant.kernels.cpu.heap import EMPTY, best_first, empty_heaps, offer
 from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse
 
@@ -58,13 +58,12 @@ def _search(
                 count += totals[item] == 0
                 totals[item] += weights[n]
         for item in met[:count]:
-            entry = entry_of(totals[item], item)
-            if entry > heap[0] and (allowed is None or allowed[item]):
-                replace_worst(heap, entry)
+            if allowed is None or allowed[item]:
+                offer(heap, totals[item], item)
         for filler in range(len(totals)):  # items with no vote fill a short list
             if heap[0] != EMPTY:
                 break
             if totals[filler] == 0 and (allowed is None or allowed[filler]):
-                replace_worst(heap, entry_of(np.float32(0), filler))
+                offer(heap, np.float32(0), filler)
         _mark(totals, met[:count], 0)
         _mark(totals, history, 0)

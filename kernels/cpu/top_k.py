@@ -10,7 +10,7 @@ from torch import Tensor
 
 from penchant.kernels.cpu import coarse
 from penchant.kernels.cpu.coarse import STRETCH, TILE
-from penchant.kernels.cpu.heap import best_first, empty_heaps, entry_of, replace_worst, score_of
+from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
 from penchant.kernels.cpu.simd import LANES, Table
 from penchant.kernels.cpu.threads import in_any_order, in_parallel, inline, kernel
 from penchant.kernels.memory import new_table
@@ -181,9 +181,8 @@ def _has_seen(asked: Queries, query: int, item: int) -> bool:
 
 @inline
 def _offer(asked: Queries, query: int, item: int, vectors: ndarray) -> None:
-    heap, entry = asked.heaps[query], entry_of(_product(asked.vectors[query], vectors[item]), item)
-    if entry > heap[0]:
-        replace_worst(heap, entry)
+    heap = asked.heaps[query]
+    if offer(heap, _product(asked.vectors[query], vectors[item]), item):
         asked.bars[query] = max(asked.bars[query], score_of(heap[0]))
 
 

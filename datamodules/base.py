@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from math import ceil
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from torch import Tensor
 
 from penchant.datamodules.interactions import Interactions
 from penchant.evaluation.exam import Exam
-
-Batch = TypeVar("Batch", bound=Any)
 
 SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
 
@@ -39,7 +37,7 @@ class Epoch:
         return self.length
 
 
-class DataModule(LightningDataModule, Generic[Batch]):
+class DataModule[Batch: Any](LightningDataModule):
     """Deals out the users in a new random order each epoch, as slices for kernels or as shuffled minibatches."""
 
     def __init__(

@@ -19,7 +19,7 @@ class Ids:
         self.values = values
 
     @classmethod
-    def encode(cls, column: pa.ChunkedArray) -> tuple["Ids", ndarray]:
+    def encode(cls, column: pa.ChunkedArray) -> tuple[Ids, ndarray]:
         """The distinct ids, and each row's number. They are sorted, so row order changes nothing."""
         found, places = distinct_cells(column)
         if is_text(found):
@@ -54,7 +54,7 @@ class Ids:
             ids = text.to_pylist()
         return np.array([self._number_of.get(_as_text(each), -1) for each in ids], np.int32)
 
-    def extended(self, other: "Ids") -> tuple["Ids", ndarray]:
+    def extended(self, other: Ids) -> tuple[Ids, ndarray]:
         """These ids followed by the new ones among `other`, and the number that each of `other` has there."""
         numbers = self.find(other.values).copy()
         new = numbers < 0

@@ -38,7 +38,7 @@ class Interactions:
     share: Share | None = None  # in a distributed fit, where other ranks' users have no rows here
 
     @classmethod
-    def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> "Interactions":
+    def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
         """`rows` must be sorted by pair."""
         pairs = rows.merged(duplicates)
         indptr = np.searchsorted(pairs.users, np.arange(shape[0] + 1, dtype=np.int32))
@@ -58,7 +58,7 @@ class Interactions:
         times = None if self.times is None else self.times.numpy()
         return Rows(self.seen.rows.numpy(), self.seen.indices.numpy(), self.values.numpy(), times)
 
-    def of_users(self, users: Tensor) -> "Interactions":
+    def of_users(self, users: Tensor) -> Interactions:
         """Just these users, numbered from 0."""
         seen, entries = self.seen.take(users)
         times, unlabeled = (

@@ -25,7 +25,7 @@ class ItemFacts:
     feature_names: tuple[str, ...] = ()
     taxonomy: Taxonomy | None = None
 
-    def padded(self, items: int) -> "ItemFacts":
+    def padded(self, items: int) -> ItemFacts:
         """For a larger catalogue, of whose new items nothing is known."""
         titles, features, taxonomy = self.titles, self.features, self.taxonomy
         if titles is not None:

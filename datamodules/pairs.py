@@ -19,7 +19,7 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, positions: Tensor) -> "Pairs":
+    def __getitem__(self, positions: Tensor) -> Pairs:
         return Pairs(self.data, self.users[positions])
 
     def observed(self) -> tuple[Tensor, Tensor, Tensor]:

@@ -22,7 +22,7 @@ class Ratings:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, positions: Tensor) -> "Ratings":
+    def __getitem__(self, positions: Tensor) -> Ratings:
         return Ratings(self.data, self.users[positions], self.items[positions], self.entries[positions], self.seed)
 
     @property

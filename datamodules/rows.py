@@ -22,10 +22,10 @@ class Rows:
     def columns(self) -> dict[str, ndarray]:
         return {name: column for name, column in vars(self).items() if column is not None}
 
-    def __getitem__(self, which: Any) -> "Rows":
+    def __getitem__(self, which: Any) -> Rows:
         return Rows(**{name: column[which] for name, column in self.columns.items()})
 
-    def with_sorted(self, later: "Rows") -> "Rows":
+    def with_sorted(self, later: Rows) -> Rows:
         """Two sets of rows sorted by pair, as one. It has the columns that both have."""
         ours, theirs = (rows.users.astype(np.int64) << 32 | rows.items for rows in (self, later))
         places = ours.searchsorted(theirs, side="right")
@@ -37,7 +37,7 @@ class Rows:
             }
         )
 
-    def renumbered(self, users: ndarray, items: ndarray) -> "Rows":
+    def renumbered(self, users: ndarray, items: ndarray) -> Rows:
         others = None if self.others is None else items[self.others]
         return replace(self, users=users[self.users], items=items[self.items], others=others)
 
@@ -47,7 +47,7 @@ class Rows:
         opens[1:] = (self.items[1:] != self.items[:-1]) | (self.users[1:] != self.users[:-1])
         return opens
 
-    def merged(self, rule: str) -> "Rows":
+    def merged(self, rule: str) -> Rows:
         """One row a pair, with its latest time, from rows sorted by pair. A row with no value counts as 1."""
         values = np.ones(len(self), np.float32) if self.values is None else self.values
         opens = self.opens_pair()

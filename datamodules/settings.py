@@ -63,12 +63,12 @@ class DataSettings(Settings):
     fold: NonNegativeInt | None
     folds: Annotated[int, Field(ge=2, le=100)]
 
-    def without_sources(self) -> "DataSettings":
+    def without_sources(self) -> DataSettings:
         """How the data was read, and not where it was."""
         return self.model_copy(update=dict.fromkeys([*SOURCES, "cache"]) | {"downloads": {}})
 
     def duplicate_rule(self, feedback: Feedback) -> str:
         return self.duplicates or ("sum" if feedback == "implicit" else "last")
 
-    def with_columns(self, **columns: Any) -> "DataSettings":
+    def with_columns(self, **columns: Any) -> DataSettings:
         return self.model_copy(update={"columns": self.columns.model_copy(update=columns)})

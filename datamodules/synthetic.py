@@ -117,7 +117,7 @@ def generate(
     stars += size.taste * match(normal(users, TASTES))
     stars += size.choice * match(normal(scene[-1] + 1, TASTES)[home])
     stars += size.family * normal(artist[-1] + 1)[artist[item]]
-    stars += size.affinity * normal(fan.max() + 1)[fan]
+    stars += size.affinity * normal(int(fan.max()) + 1)[fan]
     stars += size.drift * (normal(users)[user] + normal(items)[item]) * (2.4 * age - 1.2)[burst]
     stars += size.time_of_day * (1 + normal(users)[user]) * np.cos(hour * np.pi / 12)[burst]
     stars += size.mood * normal(len(lengths))[burst]

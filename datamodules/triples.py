@@ -28,7 +28,7 @@ class Triples:
     def __len__(self) -> int:
         return len(self.users)
 
-    def __getitem__(self, positions: Tensor) -> "Triples":
+    def __getitem__(self, positions: Tensor) -> Triples:
         return Triples(self.users[positions], self.positives[positions], self.negatives[positions], self.seed)
 
 

@@ -26,7 +26,7 @@ class Exam(Protocol):
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
 
-    def portable(self) -> "Exam":
+    def portable(self) -> Exam:
         """A copy with only the rows that it reads, to send to another rank."""
 
     def resamples(self) -> dict[str, ndarray]:

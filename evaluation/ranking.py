@@ -71,7 +71,7 @@ class RankingExam:
             results |= intervals(self.resamples()) | {"users": len(self.users)}
         return results
 
-    def portable(self) -> "RankingExam":
+    def portable(self) -> RankingExam:
         exam, asked = copy(self), torch.isin(torch.arange(len(self.likes.counts), device=self.users.device), self.users)
         exam.likes, exam.seen = (rows.where(asked[rows.rows]) for rows in (self.likes, self.seen))
         exam.values = self.values[asked[self.likes.rows]]

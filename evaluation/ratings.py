@@ -45,7 +45,7 @@ class RatingExam:
         self.errors = errors
         return results | intervals(self.resamples()) | {"rows": len(actual)} if self.final else results
 
-    def portable(self) -> "RatingExam":
+    def portable(self) -> RatingExam:
         return copy(self)
 
     def resamples(self) -> dict[str, ndarray]:

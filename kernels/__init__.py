@@ -6,7 +6,7 @@ Each has a Numba version in cpu/, which documents it, and a twin of the same nam
 from collections.abc import Callable
 from functools import wraps
 from importlib import import_module
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 
@@ -29,9 +29,6 @@ from penchant.kernels.memory import moved as moved
 from penchant.kernels.memory import new_table as new_table
 from penchant.kernels.sparse import Sparse as Sparse
 
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
-
 
 def cuda_twin(primitive: Callable) -> Callable:
     """Imported on first use, since a CPU build of torch has no Triton."""
@@ -44,7 +41,7 @@ def choose(primitive: Callable, first: Any) -> Callable:
     return cuda_twin(primitive) if tensor.is_cuda else primitive
 
 
-def _by_device(primitive: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+def _by_device[**Arguments, Result](primitive: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     @wraps(primitive)
     def dispatch(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         return choose(primitive, arguments[0])(*arguments, **keywords)

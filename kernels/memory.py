@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import torch
 from torch import Tensor
-
-Movable = TypeVar("Movable")
 
 CACHED_ELEMENTS = 2**18
 
@@ -39,7 +37,7 @@ def in_pieces(function: Callable[[Tensor], Tensor], source: Tensor, out: Tensor 
     return out
 
 
-def moved(value: Movable, device: torch.device | str) -> Movable:
+def moved[Movable](value: Movable, device: torch.device | str) -> Movable:
     """A tensor, or the tuples and dataclasses that hold tensors, on another device."""
     parts: Any = value
     if isinstance(value, Tensor):

@@ -1,13 +1,11 @@
 """What the ranks of a distributed job exchange, over torch.distributed: gloo from the host, and NCCL from a card."""
 
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
-
-Value = TypeVar("Value")
 
 groups: dict[str, Any] = {}  # by the type of device; empty outside a distributed job
 exchanged_bytes = 0  # the size of every tensor that has been summed or shared
@@ -50,14 +48,14 @@ def exchange(bounds: list[int], *tables: Tensor) -> None:
             dist.broadcast(rows := table.detach()[start:stop], owner, _group_for(rows))
 
 
-def gathered(value: Value) -> list[Value]:
+def gathered[Value](value: Value) -> list[Value]:
     """Every rank's value on the first rank, and nothing on the others."""
     values: list[Any] = [None] * count() if rank() == 0 else []
     dist.gather_object(value, values or None, group=groups["cpu"])
     return values
 
 
-def pooled(value: Value) -> list[Value]:
+def pooled[Value](value: Value) -> list[Value]:
     """Every rank's value, on every rank."""
     values: list[Any] = [None] * count()
     dist.all_gather_object(values, value, groups["cpu"])

@@ -18,11 +18,11 @@ class Sparse(NamedTuple):
     indices: Tensor  # int32 (entries,)
 
     @classmethod
-    def from_counts(cls, counts: Tensor, indices: Tensor) -> "Sparse":
+    def from_counts(cls, counts: Tensor, indices: Tensor) -> Sparse:
         return cls(torch.nn.functional.pad(counts.cumsum(0), (1, 0)), indices)
 
     @classmethod
-    def from_pairs(cls, rows: Tensor, columns: Tensor, row_count: int) -> "Sparse":
+    def from_pairs(cls, rows: Tensor, columns: Tensor, row_count: int) -> Sparse:
         """Each distinct pair once, with the rows sorted within."""
         pairs = (rows.long() << 32 | columns).unique()
         return cls.from_counts(torch.bincount(pairs >> 32, minlength=row_count), pairs.int())
@@ -47,7 +47,7 @@ class Sparse(NamedTuple):
         counts = self.indptr.index_select(0, rows + 1) - self.indptr.index_select(0, rows)
         return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
 
-    def take(self, rows: Tensor) -> tuple["Sparse", Tensor]:
+    def take(self, rows: Tensor) -> tuple[Sparse, Tensor]:
         """The given rows, and where each of their entries was."""
         indptr = self.offsets(rows)
         entries = (self.indptr[rows] - indptr[:-1]).repeat_interleave(indptr.diff())
@@ -55,15 +55,15 @@ class Sparse(NamedTuple):
         return Sparse(indptr, self.indices[entries]), entries
 
     @classmethod
-    def stack(cls, parts: Sequence["Sparse"]) -> "Sparse":
+    def stack(cls, parts: Sequence[Sparse]) -> Sparse:
         """The rows of each part in turn."""
         return cls.from_counts(torch.cat([part.counts for part in parts]), torch.cat([part.indices for part in parts]))
 
-    def padded(self, rows: int) -> "Sparse":
+    def padded(self, rows: int) -> Sparse:
         """With empty rows added, up to that many."""
         return Sparse(torch.cat([self.indptr, self.indptr[-1:].expand(rows + 1 - len(self.indptr))]), self.indices)
 
-    def where(self, keep: Tensor) -> "Sparse":
+    def where(self, keep: Tensor) -> Sparse:
         """The same rows, with only the entries that the mask keeps."""
         kept_before = torch.nn.functional.pad(keep.cumsum(0), (1, 0))
         return Sparse(kept_before[self.indptr], self.indices[keep])
@@ -78,7 +78,7 @@ class Sparse(NamedTuple):
             self.indices, table, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
         )
 
-    def times_sparse(self, other: "Sparse", values: Tensor, columns: int) -> Tensor:
+    def times_sparse(self, other: Sparse, values: Tensor, columns: int) -> Tensor:
         """The product, as a dense table, of this matrix of ones and another with those values."""
         met, entries = other.take(self.indices)
         cells = self.rows.long().repeat_interleave(met.counts) * columns + met.indices

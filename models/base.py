@@ -40,7 +40,7 @@ class Model(Trainable):
         batch_size: PositiveInt = 4096
         averaging: bool | None = False
 
-    registry: ClassVar[dict[str, type["Model"]]] = {}
+    registry: ClassVar[dict[str, type[Model]]] = {}
     name: ClassVar[str]
     feedback: ClassVar[settings.Feedback] = "implicit"
 

@@ -19,7 +19,7 @@ class Lessons(NamedTuple):
     targets: Tensor
     users: Tensor
 
-    def where(self, keep: Tensor | slice) -> "Lessons":
+    def where(self, keep: Tensor | slice) -> Lessons:
         return Lessons(*(column[keep] for column in self))
 
 

@@ -21,7 +21,7 @@ class Family(NamedTuple):
     values: Tensor
 
     @classmethod
-    def own(cls, count: int, device: torch.device) -> "Family":
+    def own(cls, count: int, device: torch.device) -> Family:
         """A feature for each row."""
         numbers = torch.arange(count + 1, device=device)
         return cls(Sparse(numbers, numbers[:-1].int()), torch.ones(count, device=device))

@@ -47,7 +47,7 @@ class FeatureSpace(nn.Module):
         """Whether the training rows' features are built once. If they are too many, each batch builds its own."""
         return len(self.data) * len(self.listed) <= KEPT_FEATURES
 
-    def initialize(self, norm: float, old: "FeatureSpace | None" = None) -> None:
+    def initialize(self, norm: float, old: FeatureSpace | None = None) -> None:
         """Find the keys that occur. Those that an `old` space has start from its weights."""
         for position, term in enumerate(self.listed):
             term.initialize()
@@ -72,7 +72,7 @@ class FeatureSpace(nn.Module):
         if old:
             self._inherit(old)
 
-    def _inherit(self, old: "FeatureSpace") -> None:
+    def _inherit(self, old: FeatureSpace) -> None:
         for table, keys in TABLE_KEYS.items():
             ours, theirs = getattr(self, keys), getattr(old, keys)
             if len(ours):

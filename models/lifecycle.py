@@ -1,7 +1,7 @@
 """Models made from another model's weights: loaded, for other users, or grown."""
 
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -9,8 +9,6 @@ from torch import Tensor
 from penchant.datamodules.interactions import Interactions
 from penchant.kernels import moved
 from penchant.models.base import Model
-
-Kind = TypeVar("Kind", bound=Model)
 
 
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
@@ -26,14 +24,14 @@ def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
         )
 
 
-def restored(kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
+def restored[Kind: Model](kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
     with torch.random.fork_rng(devices=[]):
         model = kind(data, settings).eval()
     take_weights(model, weights)
     return model
 
 
-def for_users(model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
+def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
     """The same item weights, shared, for the users of `data`: the `kept` ones, or given None new ones at zero."""
     with torch.random.fork_rng(devices=[]):
         other = model.blank(data).eval()
@@ -45,7 +43,7 @@ def for_users(model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
     return other.place(model.device)
 
 
-def folded_in(model: Kind, data: Interactions) -> Kind:
+def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
     """A model of just the users of `data`, fitted to it with the items held still."""
     fresh = for_users(model, replace(moved(data, model.device), facts=model.data.facts), None)
     with torch.no_grad():

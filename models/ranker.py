@@ -25,23 +25,23 @@ class Ranker:
     `time` is the moment that lists are for, in Unix seconds.
     """
 
-    def __init__(self, model: "Model", time: float | None = None, item_side: "Ranker | None" = None) -> None:
+    def __init__(self, model: Model, time: float | None = None, item_side: Ranker | None = None) -> None:
         self.model, self.time, self.item_count, self.item_side = model, time, model.data.item_count, item_side
         self._later: Ranker | None = None
         self._directions: dict[str, tuple[Tensor, Any]] = {}
 
-    def at(self, time: float) -> "Ranker":
+    def at(self, time: float) -> Ranker:
         """The last one is kept, for repeated calls at one moment."""
         ranker = self._later if self._later and self._later.time == time else Ranker(self.model, time)
         self._later = ranker
         return ranker
 
-    def with_users_of(self, model: "Model") -> "Ranker":
+    def with_users_of(self, model: Model) -> Ranker:
         """For a model that shares this one's item weights."""
         return Ranker(model, self.time, self)
 
     @cached_property
-    def vectors(self) -> "Vectors | None":
+    def vectors(self) -> Vectors | None:
         with torch.no_grad():
             if self.item_side is None or self.item_side.vectors is None:
                 return self.model.vectors(self.time)

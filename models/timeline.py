@@ -16,7 +16,7 @@ class Timeline(NamedTuple):
     sums: Tensor  # of the values before each place
 
     @classmethod
-    def of(cls, data: Interactions, values: Tensor) -> "Timeline":
+    def of(cls, data: Interactions, values: Tensor) -> Timeline:
         assert data.times is not None
         moments, places = data.times.unique(return_inverse=True)
         keys, order = (data.seen.rows.long() << 32 | places).sort(stable=True)

@@ -46,7 +46,7 @@ def options(
             raise InputError(f"--plugin {name}: {error}. Add its folder to PYTHONPATH.") from None
 
 
-def _load(path: Path) -> "Recommender":
+def _load(path: Path) -> Recommender:
     with slow_imports():
         from penchant.stored import opened
 

@@ -4,7 +4,7 @@ import codecs
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import torch
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, ValidationError
@@ -15,8 +15,6 @@ from penchant.defaults import CONF, defaults
 from penchant.devices import choose_device
 from penchant.errors import InputError, suggest
 from penchant.models import Model
-
-Checked = TypeVar("Checked", bound=Settings)
 
 
 class SweepSettings(Settings):
@@ -48,7 +46,7 @@ class Recipe:
     search: dict[str, Any]  # the values that a sweep tries for each setting
 
     @classmethod
-    def from_config(cls, name: str, config: Mapping[str, Any], kind: type[Model] | None = None) -> "Recipe":
+    def from_config(cls, name: str, config: Mapping[str, Any], kind: type[Model] | None = None) -> Recipe:
         run = dict(config)
         model, data = dict(run.pop("model")), checked(DataSettings, run.pop("data"), "data.")
         try:
@@ -65,7 +63,7 @@ class Recipe:
         return cls(name, kind, checked(kind.Settings, model, "model."), data, checked(RunSettings, run, ""), search)
 
     @classmethod
-    def from_keywords(cls, model: str | type[Model], keywords: Mapping[str, Any], **run: Any) -> "Recipe":
+    def from_keywords(cls, model: str | type[Model], keywords: Mapping[str, Any], **run: Any) -> Recipe:
         name = model if isinstance(model, str) else getattr(model, "name", None)
         known = {path.stem for path in (CONF / "model").glob("*.yaml")}
         if not isinstance(name, str):
@@ -92,7 +90,7 @@ class Recipe:
             needs = needs._replace(feedback="labels" if "labels" in kinds else min(kinds))
         return Dataset(self.data, needs)
 
-    def member(self, config: str | Mapping[str, Any]) -> "Recipe":
+    def member(self, config: str | Mapping[str, Any]) -> Recipe:
         """One of an ensemble's members: a name, or settings that include `model` and perhaps `epochs`."""
         settings = {"model": config} if isinstance(config, str) else dict(config)
         if settings.get("model", self.name) == self.name:
@@ -103,7 +101,7 @@ class Recipe:
         return replace(Recipe.from_keywords(settings.pop("model"), settings, **run), data=self.data)
 
 
-def checked(kind: type[Checked], values: Any, prefix: str) -> Checked:
+def checked[Checked: Settings](kind: type[Checked], values: Any, prefix: str) -> Checked:
     """The settings, or an error that names the first bad one."""
     try:
         return kind.model_validate(values)

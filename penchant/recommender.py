@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -26,16 +26,15 @@ from penchant.tables import Tables
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
 LIST_ROW_BYTES = 40  # at least, in the batches and in the whole table
 
-Verb = TypeVar("Verb", bound=Callable)
 
 # A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
 
 
-def _on_its_threads(verb: Verb) -> Verb:
+def _on_its_threads[Verb: Callable](verb: Verb) -> Verb:
     @wraps(verb)
-    def limited(self: "Recommender", *arguments: Any, **keywords: Any) -> Any:
+    def limited(self: Recommender, *arguments: Any, **keywords: Any) -> Any:
         with thread_limit(self.threads):
             return verb(self, *arguments, **keywords)
 
@@ -163,14 +162,14 @@ class Recommender:
         return examining.results(exam, self._ranker, held_out)
 
     @_on_its_threads
-    def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> "Recommender":
+    def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> Recommender:
         """A model that also has these rows, and their new users and items, trained briefly from this one.
 
         `items` is an item table, whose titles are added to the model's.
         """
         return Recommender(revising.updated(self._contents, rows, items, epochs, seed), self.threads)
 
-    def forget(self, users: Any) -> "Recommender":
+    def forget(self, users: Any) -> Recommender:
         """A model without these users' ids, rows and own parameters. Item parameters keep what they learnt."""
         return Recommender(revising.without(self._contents, as_list(users)), self.threads)
 

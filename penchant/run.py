@@ -28,7 +28,7 @@ def resumable(out: Path) -> Iterator[None]:
     try:
         with stoppable():
             yield
-    except (KeyboardInterrupt, Interrupted):
+    except KeyboardInterrupt, Interrupted:
         log.info(advice)
         raise
     except RankLost as error:

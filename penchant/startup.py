@@ -6,44 +6,15 @@ import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
-from types import ModuleType
-from typing import Any
-
-# Lightning and torchmetrics spend 1.6 s importing these, for three names that no command has a use for.
-UNUSED: dict[str, dict[str, Any]] = {
-    "scipy.signal": {"hamming": None},
-    "torch._dynamo": {"OptimizedModule": type("OptimizedModule", (), {}), "disable": lambda work, *_, **__: work},
-}
-
-
-class Deferred(ModuleType):
-    """Stands in for a module, and imports it when asked for a name that it lacks."""
-
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):
-            raise AttributeError(name)
-        self.leave()
-        return getattr(import_module(self.__name__), name)
-
-    def leave(self) -> None:
-        if sys.modules.get(self.__name__) is self:
-            del sys.modules[self.__name__]
 
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
     """Imports make a million lasting objects. Not searching them for garbage saves a second."""
-    stand_ins = list(map(Deferred, UNUSED))
-    for module in stand_ins:
-        vars(module).update(UNUSED[module.__name__])
-        sys.modules.setdefault(module.__name__, module)
     gc.disable()
     try:
         yield
     finally:
-        for module in stand_ins:
-            module.leave()
         gc.freeze()
         gc.enable()
         atexit.register(gc.unfreeze)  # or Triton reports them as leaks

@@ -43,7 +43,7 @@ class Stored:
         return ADDED_SETTINGS.get(self.about["model"], {}) | self.about["settings"]
 
     @cached_property
-    def reading(self) -> "DataSettings":
+    def reading(self) -> DataSettings:
         from penchant.datamodules.settings import DataSettings  # most small questions read no table
         from penchant.defaults import defaults
 

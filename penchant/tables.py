@@ -34,7 +34,7 @@ class Tables:
         columns |= {"score": scores[filled], "source": self._sources((~known).view(np.int8)[rows])}
         return pd.DataFrame(columns | self._titles(listed), copy=False)
 
-    def pairs(self, asked: "Reading", scores: ndarray, known_users: ndarray, known_items: ndarray) -> pd.DataFrame:
+    def pairs(self, asked: Reading, scores: ndarray, known_users: ndarray, known_items: ndarray) -> pd.DataFrame:
         columns = {"user": asked.users[asked.rows.users].array, "item": asked.items[asked.rows.items].array}
         source = self._sources(~known_users + np.int8(2) * ~known_items)
         return pd.DataFrame(columns | {"score": scores, "source": source}, copy=False)

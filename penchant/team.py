@@ -14,7 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 import torch.distributed as dist
@@ -24,8 +24,6 @@ from penchant.errors import Diverged, InputError, RankLost
 from penchant.kernels import ranks
 from penchant.scoped import thread_limit
 from penchant.terminal import launched
-
-Share = TypeVar("Share")
 
 STARTING, WAITING = timedelta(minutes=5), timedelta(hours=12)  # the first rank may read or test for a long time
 
@@ -125,7 +123,7 @@ def assembled(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def working(work: Callable[[Share], Any], shares: Iterable[Share]) -> Iterator[Share]:
+def working[Job](work: Callable[[Job], Any], shares: Iterable[Job]) -> Iterator[Job]:
     """The other ranks each run `work(share)`, and this one gets the first share. Local ones divide its threads."""
     threads = torch.get_num_threads()
     threads = threads if launched() > 1 else max(threads // ranks.count(), 1)

@@ -56,5 +56,5 @@ def read_time(time: Any) -> float:
             if is_number
             else pd.to_datetime(time, utc=True, format="ISO8601").timestamp()
         )
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise InputError(f"time={time} is not valid. Use Unix seconds, or the form 2024-03-14 09:30.") from None

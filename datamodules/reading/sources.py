@@ -80,7 +80,7 @@ def _open_file(path: Path, sheet: str | None, settings: DataSettings) -> Table:
 def _from_pandas(column: pd.Series) -> pa.Array:
     try:
         return pa.array(column, from_pandas=True)
-    except (pa.ArrowException, OverflowError):  # mixed or unusual objects are taken as their text
+    except pa.ArrowException, OverflowError:  # mixed or unusual objects are taken as their text
         return pa.array(column.astype("string"), from_pandas=True)
 
 

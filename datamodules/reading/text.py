@@ -104,7 +104,7 @@ class TextTable(Table):
         for quoted in [False, True] if self.separator == "\t" else [len(self.separator) == 1]:
             try:
                 table = self._parse(columns, quoted)
-            except (pa.ArrowInvalid, UnicodeError, OSError):
+            except pa.ArrowInvalid, UnicodeError, OSError:
                 continue
             table = pa.table(for_each_column(_tidy, table.columns, len(table)), names=table.column_names)
             unwanted = {"empty in the columns used": dict.fromkeys(columns, "")}

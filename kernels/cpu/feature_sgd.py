@@ -42,7 +42,7 @@ class Rates(NamedTuple):
     keep_item_bias: float32
 
     @classmethod
-    def of(cls, descent: Descent) -> "Rates":
+    def of(cls, descent: Descent) -> Rates:
         rate = descent.learning_rate
         strengths = descent.factor_regularization, descent.bias_regularization, descent.feature_regularization
         keep = [1 - rate * strength for strength in strengths]

@@ -32,7 +32,7 @@ class OpenSets(NamedTuple):
     total: Table  # of the members as they really are
 
     @classmethod
-    def none_open(cls, sets: Sets, factors: int) -> "OpenSets":
+    def none_open(cls, sets: Sets, factors: int) -> OpenSets:
         families = sets.chosen.shape[1]
         arrays = [part.numpy() for part in (*sets.members, sets.strengths, sets.chosen, sets.skipped)]
         drift, total = (Table(new_table(families, factors)) for _ in range(2))

@@ -9,14 +9,11 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
 from functools import cache
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
 import torch
-
-Part = TypeVar("Part")
-Result = TypeVar("Result")
 
 # Without the runtime (`_nrt`) a function cannot allocate, and passes arrays without counting references.
 kernel: Callable[[Callable], Any] = numba.njit(
@@ -34,7 +31,7 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(workers, thread_name_prefix="penchant")
 
 
-def in_parallel(work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
+def in_parallel[Part, Result](work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
     """`work(part)` for each part, in order. The caller is one of the threads."""
     parts = list(parts)
     helpers = min(torch.get_num_threads(), len(parts)) - 1

@@ -54,7 +54,7 @@ class Block(NamedTuple):
     masks: ndarray  # for a tile of queries: a bit for each item of a stretch that is worth a full score
 
     @classmethod
-    def of(cls, queries: ndarray, words: int, masked: int) -> "Block":
+    def of(cls, queries: ndarray, words: int, masked: int) -> Block:
         rows, seen = len(queries) + TILE, np.zeros((masked // STRETCH, len(queries)), np.uint64)
         coarse_parts = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
         return cls(queries, np.arange(len(queries)), *coarse_parts, seen, np.zeros(TILE, np.uint64))

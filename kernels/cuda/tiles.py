@@ -5,8 +5,8 @@ from typing import TypeAlias
 import triton
 import triton.language as tl
 
-Pointer: TypeAlias = tl.tensor
-Block: TypeAlias = tl.tensor
+Pointer: TypeAlias = tl.tensor  # noqa: UP040, as Triton cannot compile a `type` alias
+Block: TypeAlias = tl.tensor  # noqa: UP040
 
 # Floats in a program's tile: a few dozen registers a thread. The interpreter pays for each program instead.
 TILE_FLOATS = 2**19 if triton.knobs.runtime.interpret else 2**12

@@ -27,7 +27,7 @@ class Pending(NamedTuple):
     stiffness: Tensor
 
     @classmethod
-    def on(cls, table: Tensor, repeatable: bool) -> "Pending":
+    def on(cls, table: Tensor, repeatable: bool) -> Pending:
         table = table.detach() if table.dim() == 2 else table.detach()[:, None]
         if not len(table):  # a kernel needs an address, even one that it never reads
             table = table.new_zeros(1, table.shape[1])

@@ -46,11 +46,11 @@ class Query(NamedTuple):
     times: Tensor  # float64 Unix seconds; NaN where there is none
 
     @classmethod
-    def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> "Query":
+    def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> Query:
         return cls(users, items, torch.full_like(users, torch.nan, dtype=torch.float64) if times is None else times)
 
-    def split(self, size: int) -> Iterator["Query"]:
-        return map(Query, *(column.split(size) for column in self))
+    def split(self, size: int) -> Iterator[Query]:
+        return map(Query, *(column.split(size) for column in self), strict=True)
 
 
 class Feature(NamedTuple):
@@ -70,7 +70,7 @@ class Feature(NamedTuple):
     @classmethod
     def each(
         cls, name: str, role: str, about: About, keys: Tensor, values: Tensor | float = 1, where: Tensor | None = None
-    ) -> "Feature":
+    ) -> Feature:
         """One entry for each example, or for those that `where` marks."""
         examples = torch.arange(len(keys), dtype=torch.int32, device=keys.device)
         columns = examples, keys.long(), torch.as_tensor(values, device=keys.device).float().expand(len(keys))
@@ -80,7 +80,7 @@ class Feature(NamedTuple):
 class Term(nn.Module):
     """Subclass as `class Mine(Term, name="mine")` and write `features`. Buffers are saved with the model."""
 
-    registry: ClassVar[dict[str, type["Term"]]] = {}
+    registry: ClassVar[dict[str, type[Term]]] = {}
     needs_times = False
     has_pair_features = False
     products: tuple[tuple[str, str], ...] = ()  # of its own groups of factors

@@ -36,7 +36,7 @@ class Neighbors(RatingTerm, name="neighbors"):
             *matrices, settings.neighbors, settings.shrinkage, settings.similarity == "pearson"
         )
 
-    def inherit(self, old: "Neighbors") -> None:
+    def inherit(self, old: Neighbors) -> None:
         self.neighbors[: len(old.neighbors)] = old.neighbors
 
     def features(self, query: Query) -> Iterator[Feature]:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from penchant.datamodules import synthetic
+from penchant.datamodules.data import synthetic
 
 SHAPES = {
     "films": (138_000, 27_000, 37_000_000),

@@ -13,10 +13,10 @@ import numpy as np
 import optuna
 
 from penchant import InputError
-from penchant.datamodules.holdout import split
-from penchant.recipe import Recipe
-from penchant.search import suggested
-from penchant.training import train
+from penchant.datamodules.data.holdout import split
+from penchant.training.config import RunConfig
+from penchant.training.pipeline import train
+from penchant.training.search import suggested
 
 RATINGS = {"ml-latest-small": "ratings.csv", "filmtrust": "ratings.txt", "movietweetings-100k": "ratings.dat"}
 PLAYS = RATINGS | {"lastfm-2k": "user_artists.dat", "steam-200k": "steam-200k.csv"}
@@ -25,11 +25,11 @@ PLAYS = RATINGS | {"lastfm-2k": "user_artists.dat", "steam-200k": "steam-200k.cs
 def figures(name: str, path: Path, draws: list[dict]) -> np.ndarray:
     """(draws, validation and test)"""
     data = {"path": path, "split": "random", "holdout": 0.15, "columns": {"value": 3 if "steam" in path.name else None}}
-    dataset, found = Recipe.from_keywords(name, data).dataset(), np.full((len(draws), 2), np.nan)
+    dataset, found = RunConfig.from_keywords(name, data).dataset(), np.full((len(draws), 2), np.nan)
     for number, settings in enumerate(draws):
         try:
             metrics = train(
-                Recipe.from_keywords(name, data | settings, refit=False), dataset, split(dataset, 0)
+                RunConfig.from_keywords(name, data | settings, refit=False), dataset, split(dataset, 0)
             ).metrics
         except InputError:  # diverged
             continue
@@ -40,9 +40,12 @@ def figures(name: str, path: Path, draws: list[dict]) -> np.ndarray:
 def main(folder: Path, trials: int, names: list[str]) -> None:
     logging.disable(logging.WARNING)
     for name in names:
-        recipe, study = Recipe.from_keywords(name, {}), optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
-        sets, sign = (PLAYS, 1) if recipe.model.feedback == "implicit" else (RATINGS, -1)
-        space = {setting: values for setting, values in recipe.search.items() if values}
+        run_config, study = (
+            RunConfig.from_keywords(name, {}),
+            optuna.create_study(sampler=optuna.samplers.RandomSampler(0)),
+        )
+        sets, sign = (PLAYS, 1) if run_config.model.feedback == "implicit" else (RATINGS, -1)
+        space = {setting: values for setting, values in run_config.search.items() if values}
         draws = [{}, *(suggested(study.ask(), space) for _ in range(trials))]
         val, test = np.array([figures(name, folder / each / file, draws) for each, file in sets.items()]).transpose(
             2, 0, 1

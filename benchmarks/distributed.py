@@ -10,11 +10,11 @@ import numpy as np
 import torch
 
 import penchant
-from penchant import team
-from penchant.datamodules.holdout import split
+from penchant.datamodules.data.holdout import split
 from penchant.kernels import ranks
-from penchant.recipe import Recipe
-from penchant.training import train
+from penchant.training import launcher
+from penchant.training.config import RunConfig
+from penchant.training.pipeline import train
 
 PLAYS, RATINGS = "lastfm-2k/user_artists.dat", "ml-latest-small/ratings.csv"
 CASES = {
@@ -32,8 +32,8 @@ def quality(folder: Path, name: str) -> float:
     (file, epochs, seeds), figures = CASES[name], []
     for seed in range(seeds):
         data = {"path": folder / file, "split": "random", "holdout": 0.15}
-        recipe = Recipe.from_keywords(name, data, epochs=epochs, seed=seed, refit=False)
-        metrics = train(recipe, dataset := recipe.dataset(), split(dataset, seed)).metrics
+        run_config = RunConfig.from_keywords(name, data, epochs=epochs, seed=seed, refit=False)
+        metrics = train(run_config, dataset := run_config.dataset(), split(dataset, seed)).metrics
         figures += [next(iter(metrics[part].values())) for part in ("val", "test")]
     return float(np.mean(figures))
 
@@ -48,7 +48,7 @@ def bytes_an_epoch(folder: Path, name: str) -> float:
 
 def main(folder: Path, count: int, names: list[str]) -> None:
     alone = {name: quality(folder, name) for name in names}
-    with team.assembled(count, 1, torch.device("cpu")):
+    with launcher.assembled(count, 1, torch.device("cpu")):
         for name in names:
             together, size = quality(folder, name), bytes_an_epoch(folder, name)
             change = f"{together / alone[name] - 1:+.2%}"

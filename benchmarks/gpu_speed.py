@@ -9,7 +9,7 @@ import torch
 
 from benchmarks.common import SHAPES, events
 from penchant import kernels
-from penchant.recipe import Recipe
+from penchant.training.config import RunConfig
 
 AUTOGRAD_BATCH = 2**18
 
@@ -27,8 +27,8 @@ def seconds(call: Callable[[], Any], device: torch.device) -> float:
 
 
 def epoch_seconds(name: str, rows: Any, device: torch.device, **settings: Any) -> float:
-    recipe = Recipe.from_keywords(name, {"path": rows, **settings})
-    model = recipe.model(recipe.dataset().everything(), recipe.settings).place(device)
+    run_config = RunConfig.from_keywords(name, {"path": rows, **settings})
+    model = run_config.model(run_config.dataset().everything(), run_config.settings).place(device)
     model.initialize()
     datamodule, optimizer = model.datamodule(), model.configure_optimizers()
     model.setup("fit")

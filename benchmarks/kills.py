@@ -16,8 +16,9 @@ from time import perf_counter
 import torch
 
 import penchant
-import penchant.run
-from penchant import checkpoints, hydra_app
+import penchant.cli.trial
+from penchant.cli import train
+from penchant.training import checkpoints
 
 KILLS_A_RUN = 8
 MODELS = [["model=bpr", "model.factors=16"], ["model=ials"], ["model=mf"], ["model=svdpp"]]
@@ -28,7 +29,7 @@ def attempt(arguments: list[str], seconds: float | None) -> bool:
 
     def quietly() -> None:
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115
-        hydra_app.main([*arguments, "threads=1", "resume=true"])
+        train.main([*arguments, "threads=1", "resume=true"])
 
     process = multiprocessing.get_context("fork").Process(target=quietly)
     process.start()

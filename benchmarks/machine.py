@@ -13,7 +13,7 @@ from torch.nn.functional import embedding_bag, normalize
 
 from benchmarks.common import events
 from penchant import kernels
-from penchant.recipe import Recipe
+from penchant.training.config import RunConfig
 
 # For each interaction: the rows that an epoch must fetch, and its floating-point operations for each factor.
 WORK = {"ials": (2, 2 * 3 * 4), "bpr": (2, 14), "mf": (1, 8)}
@@ -36,8 +36,8 @@ def main() -> None:
     for shape in ("films", "music"):
         frame = events(shape)[0][["user", "item", "rating"]]
         for name, (rows, operations) in WORK.items():
-            recipe = Recipe.from_keywords(name, {"path": frame} | ({"candidates": 1} if name == "bpr" else {}))
-            model = recipe.model(data := recipe.dataset().everything(), recipe.settings)
+            run_config = RunConfig.from_keywords(name, {"path": frame} | ({"candidates": 1} if name == "bpr" else {}))
+            model = run_config.model(data := run_config.dataset().everything(), run_config.settings)
             model.initialize(), model.setup("fit")
             batches = list(model.datamodule().batches(0))
             rate = len(data) / best(lambda model=model, batches=batches: list(map(model.fused_step, batches)))

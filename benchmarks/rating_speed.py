@@ -20,9 +20,9 @@ from lightning import Callback
 
 import penchant
 from benchmarks.common import events, print_race, side_by_side
-from penchant.datamodules import synthetic
-from penchant.fitting import Outputs, fit_model
-from penchant.recipe import Recipe
+from penchant.datamodules.data import synthetic
+from penchant.training.config import RunConfig
+from penchant.training.fitting import Outputs, fit_model
 
 EPOCHS = 20
 Predictor = Callable[[pd.DataFrame], Any]
@@ -90,9 +90,9 @@ class EpochClock(Callback):
 def epoch_costs(title: str, ratings: pd.DataFrame, items: Any) -> None:
     print(f"\nAn epoch, {title}, {len(ratings):,} ratings, 64 factors")
     for name in ("mf", "svdpp", "svdfeature"):
-        recipe, clock = Recipe.from_keywords(name, {"path": ratings, "items": items}), EpochClock()
-        data, start = recipe.dataset().everything(), perf_counter()
-        fit_model(recipe, data, 8, None, Outputs(callbacks=[clock]))
+        run_config, clock = RunConfig.from_keywords(name, {"path": ratings, "items": items}), EpochClock()
+        data, start = run_config.dataset().everything(), perf_counter()
+        fit_model(run_config, data, 8, None, Outputs(callbacks=[clock]))
         epochs = np.diff(clock.ticks)
         middle = statistics.median(epochs)
         setup = clock.ticks[0] - start - middle

@@ -12,7 +12,7 @@ from scipy.sparse import csr_matrix
 
 from benchmarks.common import events, peak_gigabytes
 from benchmarks.scale import written
-from penchant.recipe import Recipe
+from penchant.training.config import RunConfig
 
 
 def shuffled_with_text_ids() -> Iterator[pd.DataFrame]:
@@ -21,7 +21,7 @@ def shuffled_with_text_ids() -> Iterator[pd.DataFrame]:
 
 
 def by_penchant(path: Path | None) -> int:
-    return len(Recipe.from_keywords("ials", {"path": path}).dataset().everything())
+    return len(RunConfig.from_keywords("ials", {"path": path}).dataset().everything())
 
 
 def by_pandas(path: Path) -> int:

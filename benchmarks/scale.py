@@ -19,7 +19,7 @@ import pyarrow.parquet
 
 import penchant
 from benchmarks.common import CACHE, SHAPES, events, peak_gigabytes
-from penchant.datamodules import synthetic
+from penchant.datamodules.data import synthetic
 from penchant.models import Model
 
 KDD_USERS, KDD_ITEMS, KDD_RATINGS, KDD_COPIES = 1_000_000, 625_000, 253_000_000, 40

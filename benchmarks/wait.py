@@ -12,25 +12,25 @@ from pkgutil import resolve_name
 from time import perf_counter
 from typing import Any
 
-from penchant.startup import run_and_exit, slow_imports
+from penchant.cli.startup import run_and_exit, slow_imports
 
 PARTS = {
-    "reading": "penchant.recipe:Recipe.dataset",
-    "splitting": "penchant.datamodules.holdout:split",
-    "training and validation": "penchant.learner:Learner.validate",
-    "testing": "penchant.learner:Learner.test",
-    "refit": "penchant.learner:Learner.fit",
-    "saving": "penchant.recommender:Recommender.save",
-    "TensorBoard": "penchant.board:show",
+    "reading": "penchant.training.config:RunConfig.dataset",
+    "splitting": "penchant.datamodules.data.holdout:split",
+    "training and validation": "penchant.training.learner:Learner.validate",
+    "testing": "penchant.training.learner:Learner.test",
+    "refit": "penchant.training.learner:Learner.fit",
+    "saving": "penchant.serving.recommender:Recommender.save",
+    "TensorBoard": "penchant.training.tensorboard:show",
 }
 
 
 def timed_run(arguments: list[str]) -> None:
-    from penchant import hydra_app
+    from penchant.cli import train
 
     start = perf_counter()
     with slow_imports():
-        resolve_name("penchant.run")
+        resolve_name("penchant.cli.trial")
     seconds = Counter({"imports": perf_counter() - start})
 
     def timed(part: str, function: Any) -> Any:
@@ -46,7 +46,7 @@ def timed_run(arguments: list[str]) -> None:
         owner, _, name = name.rpartition(".")
         owner = resolve_name(f"{module}:{owner}")
         setattr(owner, name, timed(part, getattr(owner, name)))
-    hydra_app.main(arguments)
+    train.main(arguments)
     seconds["the rest"] = perf_counter() - start - seconds.total()
     print("\n" + ", ".join(f"{part} {each:.2f}" for part, each in seconds.items()))
 

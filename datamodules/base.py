@@ -10,8 +10,8 @@ import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
-from penchant.datamodules.interactions import Interactions
-from penchant.evaluation.exam import Exam
+from penchant.datamodules.data.interactions import Interactions
+from penchant.evaluation.evaluator import Evaluator
 
 SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
 
@@ -49,7 +49,7 @@ class DataModule[Batch: Any](LightningDataModule):
         self.slices = ceil(self.examples / slice_size)
         self.batches_per_slice = ceil(self.examples / self.slices / batch_size) if batch_size else 1
         self.seed = 0
-        self.exam: Exam | None = None
+        self.evaluator: Evaluator | None = None
 
     def cut_into(self, batches: int) -> None:
         """Make an epoch of a kernel at least that many batches."""
@@ -88,7 +88,7 @@ class DataModule[Batch: Any](LightningDataModule):
         return Epoch(current, self.slices * self.batches_per_slice)
 
     def val_dataloader(self) -> Epoch:
-        return Epoch(lambda: iter([self.exam]), 1)
+        return Epoch(lambda: iter([self.evaluator]), 1)
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
         return batch  # made where it is used

@@ -6,7 +6,7 @@ from math import ceil
 from torch import Tensor
 
 from penchant.datamodules.base import DataModule
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from penchant import kernels
 from penchant.datamodules.base import DataModule
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
 
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from penchant import kernels
 from penchant.datamodules.base import SLICE_SIZE, DataModule
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
@@ -53,7 +53,7 @@ class TriplesDataModule(DataModule[Triples]):
             full = data.seen.where(self.weights[data.seen.indices] > 0).counts == self.weights.count_nonzero()
         if full.any():
             log.info(f"Skipping {counted(int(full.sum()), 'user')} with no unseen item to draw as a negative.")
-        counts = data.likes.counts * ~full
+        counts = data.positives.counts * ~full
         if not counts.any():
             raise InputError("Every user with a like has seen every item, so no triple can be drawn. Try model=ials.")
         return counts
@@ -62,7 +62,7 @@ class TriplesDataModule(DataModule[Triples]):
         data = self.data
         if self.given is None or data.triples is None:
             drawn = kernels.sample_triples(
-                data.likes, data.seen, users, self.weights, data.item_count, self.candidates, seed
+                data.positives, data.seen, users, self.weights, data.item_count, self.candidates, seed
             )
             return Triples(*drawn, seed)
         owners, positives, negatives = data.triples[:, self.given.take(users)[1]]

@@ -9,7 +9,7 @@ from torch import Tensor
 from penchant import kernels
 from penchant.evaluation.bootstrap import groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
-from penchant.evaluation.exam import Scorer, sample
+from penchant.evaluation.evaluator import Scorer, sample
 from penchant.evaluation.monitors import MONITORS
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.kernels import Sparse
@@ -21,7 +21,7 @@ SCORES_PER_EXAMPLE = 60  # top-k scores about this many pairs in the time of one
 DENSE_SCORES, DENSE_USERS = 20_000_000, (100, 1000)  # bounds on the sample that has every item ranked
 
 
-class RankingExam:
+class RankingEvaluator:
     """Seen items are masked before the cut. An item that the model does not know is a miss.
 
     Users with nothing to train on are left out.
@@ -32,7 +32,7 @@ class RankingExam:
 
     def __init__(
         self,
-        likes: Sparse,
+        positives: Sparse,
         values: Tensor,
         seen: Sparse,
         trained: Tensor,
@@ -40,9 +40,9 @@ class RankingExam:
         final: bool,
         triples: Tensor | None = None,
     ) -> None:
-        self.likes, self.values, self.seen, self.final, self.triples = likes, values, seen, final, triples
+        self.positives, self.values, self.seen, self.final, self.triples = positives, values, seen, final, triples
         self.popularity, self.item_count = popularity, len(popularity)
-        users = ((likes.counts > 0)[: len(trained)] & trained).nonzero().squeeze(1)
+        users = ((positives.counts > 0)[: len(trained)] & trained).nonzero().squeeze(1)
         self.users = sample(users, None if final else VALIDATION_USERS)
         self.groups = groups_of(self.users)
         self.cost = len(self.users) * self.item_count / SCORES_PER_EXAMPLE
@@ -50,14 +50,14 @@ class RankingExam:
     def measure(self, scorer: Scorer) -> dict[str, float]:
         kinds = RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
         metrics = {f"{name}@{k}": kind(k).to(self.users.device) for k in CUTOFFS for name, kind in kinds.items()}
-        listed = torch.zeros_like(self.likes.indices, dtype=torch.bool)
-        exposure = self.likes.indptr.new_zeros(len(CUTOFFS), self.item_count)
+        listed = torch.zeros_like(self.positives.indices, dtype=torch.bool)
+        exposure = self.positives.indptr.new_zeros(len(CUTOFFS), self.item_count)
         for users, groups in zip(self.users.split(USERS_AT_ONCE), self.groups.split(USERS_AT_ONCE), strict=True):
             lists = scorer.top_k(users, max(CUTOFFS), self.seen)[0]
             for counts, k in zip(exposure, CUTOFFS, strict=True):
                 counts += (lists[:, :k].flatten() + 1).bincount(minlength=self.item_count + 1)[1:]
-            found = kernels.find(self.likes, users, lists)
-            hits, relevant = found >= 0, self.likes.counts[users]
+            found = kernels.find(self.positives, users, lists)
+            hits, relevant = found >= 0, self.positives.counts[users]
             listed[found[hits]] = True
             for metric in metrics.values():
                 metric.update(hits, relevant, groups)
@@ -65,17 +65,20 @@ class RankingExam:
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
         if self.final:
-            likes, entries = self.likes.take(self.users)
-            self.outcomes = Outcomes(self.users[likes.rows], likes.indices, listed[entries])
-            results |= self._reach(exposure, likes.indices) | self._whole_list_metrics(scorer)
+            positives, entries = self.positives.take(self.users)
+            self.outcomes = Outcomes(self.users[positives.rows], positives.indices, listed[entries])
+            results |= self._reach(exposure, positives.indices) | self._whole_list_metrics(scorer)
             results |= intervals(self.resamples()) | {"users": len(self.users)}
         return results
 
-    def portable(self) -> RankingExam:
-        exam, asked = copy(self), torch.isin(torch.arange(len(self.likes.counts), device=self.users.device), self.users)
-        exam.likes, exam.seen = (rows.where(asked[rows.rows]) for rows in (self.likes, self.seen))
-        exam.values = self.values[asked[self.likes.rows]]
-        return exam
+    def portable(self) -> RankingEvaluator:
+        evaluator, asked = (
+            copy(self),
+            torch.isin(torch.arange(len(self.positives.counts), device=self.users.device), self.users),
+        )
+        evaluator.positives, evaluator.seen = (rows.where(asked[rows.rows]) for rows in (self.positives, self.seen))
+        evaluator.values = self.values[asked[self.positives.rows]]
+        return evaluator
 
     def resamples(self) -> dict[str, np.ndarray]:
         return {name: resampled_means(metric.totals, metric.users) for name, metric in self.metrics.items()}
@@ -101,12 +104,12 @@ class RankingExam:
     def _whole_list_metrics(self, scorer: Scorer) -> dict[str, float]:
         """AUC, averaged over users, and Hu's expected percentile rank, weighted by value. Ties count half."""
         users = sample(self.users, int(np.clip(DENSE_SCORES // self.item_count, *DENSE_USERS)))
-        likes, values, history = kernels.moved((self.likes, self.values, self.seen), "cpu")
+        positives, values, history = kernels.moved((self.positives, self.values, self.seen), "cpu")
         areas, percentiles, weights = [], [], []
         for some_users in users.split(max(1, 2**22 // self.item_count)):
             for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).cpu().numpy(), strict=True):
-                entries = slice(*likes.indptr[user : user + 2].tolist())
-                liked = likes.indices[entries].numpy()
+                entries = slice(*positives.indptr[user : user + 2].tolist())
+                liked = positives.indices[entries].numpy()
                 known = liked < self.item_count
                 seen = history.indices[slice(*history.indptr[user : user + 2].tolist())].numpy()
                 liked_scores, others = (scores[liked[known]], np.delete(scores, np.concatenate([seen, liked[known]])))

@@ -10,7 +10,7 @@ from torchmetrics.functional.classification import binary_auroc
 
 from penchant.evaluation.bootstrap import GROUPS, groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
-from penchant.evaluation.exam import Scorer, sample
+from penchant.evaluation.evaluator import Scorer, sample
 from penchant.evaluation.monitors import MONITORS
 
 POWERS = {"rmse": 0.5, "mae": 1, "log_loss": 1}  # each metric is a power of a mean error
@@ -18,7 +18,7 @@ VALIDATION_ROWS = 200_000
 EXAMPLES_PER_ROW = 10  # a prediction in torch takes about as long as this many steps of a kernel
 
 
-class RatingExam:
+class RatingEvaluator:
     """Every row counts. One whose user or item the model does not know gets the scorer's fallback."""
 
     higher_is_better = False
@@ -45,7 +45,7 @@ class RatingExam:
         self.errors = errors
         return results | intervals(self.resamples()) | {"rows": len(actual)} if self.final else results
 
-    def portable(self) -> RatingExam:
+    def portable(self) -> RatingEvaluator:
         return copy(self)
 
     def resamples(self) -> dict[str, ndarray]:

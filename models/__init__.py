@@ -1,12 +1,12 @@
 """The LightningModules. Importing a model registers its name."""
 
 from penchant.models.als import ALS
-from penchant.models.base import Model
-from penchant.models.bayes import Bayes
+from penchant.models.base.model import Model
+from penchant.models.bayes.model import Bayes
 from penchant.models.bpr import BPR
 from penchant.models.cf import CollaborativeFiltering
 from penchant.models.content import Content
-from penchant.models.ensemble import Ensemble
+from penchant.models.ensemble.model import Ensemble
 from penchant.models.ials import ImplicitALS
 from penchant.models.itemknn import ItemKNN
 from penchant.models.logistic import Logistic

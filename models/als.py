@@ -10,8 +10,8 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
-from penchant.models.base import Factors
-from penchant.models.rating import RatingModel
+from penchant.models.base.model import Factors
+from penchant.models.base.rating import RatingModel
 
 
 class ALS(RatingModel, name="als"):
@@ -37,8 +37,8 @@ class ALS(RatingModel, name="als"):
     def learns_items(self) -> bool:
         return self.item_factors.requires_grad
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().suited_settings()
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
         yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
         yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
 
@@ -104,11 +104,11 @@ class ALS(RatingModel, name="als"):
         biases.copy_(rows[:, -1])
         return objective + targets.square().sum()
 
-    def fold_in(self, newcomers: Self) -> None:
-        seen = newcomers.data.seen
+    def fold_in(self, new_users: Self) -> None:
+        seen = new_users.data.seen
         items, places = kernels.distinct(seen.indices)
-        tables = newcomers.user_factors, newcomers.user_biases, self.item_factors[items], self.item_biases[items]
-        self.solve(*tables, Sparse(seen.indptr, places), newcomers.data.values, exact=True)
+        tables = new_users.user_factors, new_users.user_biases, self.item_factors[items], self.item_biases[items]
+        self.solve(*tables, Sparse(seen.indptr, places), new_users.data.values, exact=True)
 
     def remedy(self) -> str:
         return "Raise model.regularization." if self.fused else super().remedy()

@@ -9,8 +9,8 @@ from torch.nn.functional import logsigmoid
 
 from penchant import kernels
 from penchant.datamodules.triples import Sampler, Triples, TriplesDataModule
-from penchant.models.factors import FactorModel
-from penchant.models.newton import newton_rows
+from penchant.models.base.factors import FactorModel
+from penchant.models.base.newton import newton_rows
 
 CANDIDATES_PER_EPOCH = 2**24
 FOLD_IN_NEGATIVES = 4
@@ -36,14 +36,14 @@ class BPR(FactorModel, name="bpr"):
     initial_norm = 0.3
     loss_limit = 5.0  # guessing costs ln 2
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         # Among few items, the hardest of many negatives is mostly a like that is yet to come.
         data, rows = self.data, max(len(self.data), 1)
         useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
         yield "candidates", max(useful, 1) if data.triples is None else 1
         if self.fused:  # harder negatives push harder
             yield "learning_rate", 0.05 / self.settings.candidates**0.25
-        yield from super().suited_settings()
+        yield from super().automatic_settings()
         yield "regularization", 0.005 * self.settings.candidates**0.7
         yield "averaging", self.settings.candidates > 1
         yield "positive_regularization", self.settings.regularization
@@ -84,18 +84,18 @@ class BPR(FactorModel, name="bpr"):
             batch.seed,
         )
 
-    def fold_in(self, newcomers: Self) -> None:
+    def fold_in(self, new_users: Self) -> None:
         """The same loss over a few uniform negatives for each like, with the items held still."""
-        data = newcomers.data
+        data = new_users.data
         users = (data.seen.counts < data.item_count).nonzero().squeeze(1).int()
         _, liked, others = kernels.sample_triples(
-            data.likes, data.seen, users, None, data.item_count, FOLD_IN_NEGATIVES, 0
+            data.positives, data.seen, users, None, data.item_count, FOLD_IN_NEGATIVES, 0
         )
         gaps = (self.item_factors[liked][:, None] - self.item_factors[others]).flatten(0, 1)
-        indptr = data.likes.offsets(users) * FOLD_IN_NEGATIVES
+        indptr = data.positives.offsets(users) * FOLD_IN_NEGATIVES
         ridge = (indptr.diff() + FOLD_IN_NEGATIVES) * max(self.settings.regularization, 1e-3)
 
         def derivatives(margins: Tensor) -> tuple[Tensor, Tensor]:
             return (-margins).sigmoid(), margins.sigmoid() * (-margins).sigmoid()
 
-        newcomers.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)
+        new_users.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)

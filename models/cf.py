@@ -1,6 +1,6 @@
 """Collaborative filtering by gradient descent."""
 
-from penchant.models.descent import FeatureDescent
+from penchant.models.base.descent import FeatureDescent
 
 
 class CollaborativeFiltering(FeatureDescent, name="cf"):

@@ -5,10 +5,10 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
-from penchant.datamodules.dataset import Needs
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.dataset import Needs
+from penchant.datamodules.data.interactions import Interactions
 from penchant.models.als import ALS
-from penchant.models.base import Factors
+from penchant.models.base.model import Factors
 
 EXACT_FEATURES = 64  # past this, conjugate gradients are faster
 
@@ -39,6 +39,6 @@ class Content(ALS, name="content"):
     def has_given_features(data: Interactions, settings: Any) -> bool:
         return True
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().suited_settings()
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
         yield "solver", "exact" if self.settings.factors <= EXACT_FEATURES else "cg"

@@ -9,11 +9,11 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
-from penchant.datamodules import confidence
+from penchant.datamodules.data import confidence
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.evaluation import attribution
 from penchant.kernels import Sparse
-from penchant.models.factors import FactorModel
+from penchant.models.base.factors import FactorModel
 
 SPARSE = 0.005  # the share of pairs that are recorded
 EXACT_FACTORS = 128  # past this, conjugate gradients converge sooner than elimination ends
@@ -58,8 +58,8 @@ class ImplicitALS(FactorModel, name="ials"):
     distributes = "solving"
     usual_epochs, max_epochs, patience = 15, 100, 4
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().suited_settings()
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
         values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
         is_sparse = len(self.data) < SPARSE * self.data.user_count * self.data.item_count
         yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
@@ -81,7 +81,7 @@ class ImplicitALS(FactorModel, name="ials"):
         if self.settings.popularity_damping:
             weights *= self.rarity.index_select(0, pattern.rows if by_item else pattern.indices)
         columns = self.data.user_count if by_item else self.data.item_count
-        preferences = kernels.in_pieces(self.data.is_like, values)
+        preferences = kernels.in_pieces(self.data.is_positive, values)
         ridge = confidence.ridge(pattern.sum_rows(weights), columns, self.settings)
         return Side(pattern, weights, preferences.addcmul_(preferences, weights), ridge)
 
@@ -98,7 +98,7 @@ class ImplicitALS(FactorModel, name="ials"):
         users, items, values = batch.observed()
         scores, p, q = self.score(users, items), self.user_factors[batch.users], self.item_factors
         trust = 1 + self.extra_confidence(values) * self.rarity[items]
-        errors = trust * (self.data.is_like(values).float() - scores).square()
+        errors = trust * (self.data.is_positive(values).float() - scores).square()
         all_pairs = ((p.T @ p) * (q.T @ q)).sum() + (errors - scores.square()).sum()
         item_share = len(values) / len(self.data)
         return (
@@ -130,12 +130,12 @@ class ImplicitALS(FactorModel, name="ials"):
         """Of the trained items."""
         return eigenbasis(self.item_factors.detach())
 
-    def fold_in(self, newcomers: Self) -> None:
-        data, (diagonal, rotation) = newcomers.data, self.item_basis
+    def fold_in(self, new_users: Self) -> None:
+        data, (diagonal, rotation) = new_users.data, self.item_basis
         side = self.side(data.seen, data.values)
         items, places = kernels.distinct(data.seen.indices)
         steps = None if self.width <= EXACT_FACTORS else 50
-        rows, turned = newcomers.user_factors, self.item_factors[items] @ rotation
+        rows, turned = new_users.user_factors, self.item_factors[items] @ rotation
         kernels.least_squares(
             rows, turned, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, steps
         )

@@ -8,9 +8,9 @@ from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from penchant import kernels
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
-from penchant.models.base import Model
+from penchant.models.base.model import Model
 
 
 class ItemKNN(Model, name="itemknn"):
@@ -40,24 +40,24 @@ class ItemKNN(Model, name="itemknn"):
         return 16 * data.item_count * settings.neighbors
 
     def initialize(self) -> None:
-        settings, likes, counts = self.settings, self.data.likes, self.data.popularity.clamp(min=1)
-        weights = (likes.counts ** (-settings.user_damping / 2))[likes.rows]
-        by_item = kernels.transposed(likes, self.data.item_count, weights)
+        settings, positives, counts = self.settings, self.data.positives, self.data.popularity.clamp(min=1)
+        weights = (positives.counts ** (-settings.user_damping / 2))[positives.rows]
+        by_item = kernels.transposed(positives, self.data.item_count, weights)
         self.neighbors, cosines = kernels.item_neighbors(
-            likes, weights, *by_item, settings.neighbors, settings.shrinkage, False
+            positives, weights, *by_item, settings.neighbors, settings.shrinkage, False
         )
         self.similarities = cosines * (counts[:, None] / counts[self.neighbors]) ** settings.popularity
 
     def warm_start(self, old: Self) -> None:
         self.initialize()
 
-    def fold_in(self, newcomers: Self) -> None:
+    def fold_in(self, new_users: Self) -> None:
         """A user is no more than their likes."""
-        newcomers.votes = self.votes
+        new_users.votes = self.votes
 
     def shares(self, users: Tensor, items: Tensor) -> Tensor:
         """(n,), (n,) → (n, k)"""
-        return self.similarities[items] * (kernels.find(self.data.likes, users, self.neighbors[items]) >= 0)
+        return self.similarities[items] * (kernels.find(self.data.positives, users, self.neighbors[items]) >= 0)
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return self.shares(users, items).sum(1)
@@ -71,10 +71,10 @@ class ItemKNN(Model, name="itemknn"):
         return kernels.transposed(rows, self.data.item_count, self.similarities[filled])
 
     def score_all(self, users: Tensor) -> Tensor:
-        return self.data.likes.take(users)[0].times_sparse(*self.votes, self.data.item_count)
+        return self.data.positives.take(users)[0].times_sparse(*self.votes, self.data.item_count)
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        return kernels.sparse_top_k(self.data.likes, *self.votes, k, seen, users, allowed)
+        return kernels.sparse_top_k(self.data.positives, *self.votes, k, seen, users, allowed)
 
     def nearest_items(self, item: int) -> tuple[Tensor, Tensor]:
         counts, others = self.data.popularity.clamp(min=1), self.neighbors[item][self.neighbors[item] >= 0]

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-from penchant.datamodules.dataset import Needs
-from penchant.datamodules.interactions import Interactions
-from penchant.datamodules.settings import Feedback
+from penchant.datamodules.data.dataset import Needs
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.settings import Feedback
 from penchant.kernels.features import Loss
 from penchant.models.cf import CollaborativeFiltering
 
@@ -20,7 +20,7 @@ class Logistic(CollaborativeFiltering, name="logistic"):
 
     @staticmethod
     def has_given_features(data: Interactions, settings: Any) -> bool:
-        return data.facts.features is not None if settings.given_features is None else settings.given_features
+        return data.metadata.features is not None if settings.given_features is None else settings.given_features
 
     @classmethod
     def needs(cls, settings: Any) -> Needs:
@@ -30,6 +30,6 @@ class Logistic(CollaborativeFiltering, name="logistic"):
     def data_loss(self) -> Loss:
         return Loss.LOG
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield "given_features", self.data.facts.features is not None
-        yield from super().suited_settings()
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "given_features", self.data.metadata.features is not None
+        yield from super().automatic_settings()

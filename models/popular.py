@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from penchant.models.base import Model, Vectors
+from penchant.models.base.model import Model, Vectors
 
 
 class Popular(Model, name="popular"):

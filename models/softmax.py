@@ -11,20 +11,20 @@ from torch.nn.functional import dropout, normalize
 
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
-from penchant.models.base import Vectors
-from penchant.models.factors import FactorModel
+from penchant.models.base.factors import FactorModel
+from penchant.models.base.model import Vectors
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
 MASKED = -70.0  # finite, for a user who likes every negative
 
 
-def _without(logits: Tensor, likes: Sparse, order: Tensor) -> Tensor:
+def _without(logits: Tensor, positives: Sparse, order: Tensor) -> Tensor:
     """Column n is item `order[n]`. Each user's own likes are made too low to count, and so get no gradient."""
     places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order), device=order.device))
-    columns = places[likes.indices]
+    columns = places[positives.indices]
     drawn = columns < logits.shape[1]
-    logits.data[likes.rows[drawn], columns[drawn]] = MASKED
+    logits.data[positives.rows[drawn], columns[drawn]] = MASKED
     return logits
 
 
@@ -46,7 +46,7 @@ class Softmax(FactorModel, name="softmax"):
     distributes, merges_per_epoch = "merging", 4
     usual_epochs, patience, initial_norm = 60, 12, 0.8
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
         # A small catalogue has few near misses, and sharp scores would only learn its likes by heart.
         yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)
@@ -64,23 +64,27 @@ class Softmax(FactorModel, name="softmax"):
         return normalize(self.user_factors), None
 
     def loss(self, batch: Pairs) -> Tensor:
-        settings, (likes, _), items = self.settings, self.data.likes.take(batch.users), normalize(self.item_factors)
+        settings, (positives, _), items = (
+            self.settings,
+            self.data.positives.take(batch.users),
+            normalize(self.item_factors),
+        )
         users = normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
         users, order = users / settings.temperature, torch.randperm(len(items), device=items.device)
-        logits = _without(users @ items.index_select(0, order[: settings.negatives]).T, likes, order)
+        logits = _without(users @ items.index_select(0, order[: settings.negatives]).T, positives, order)
         spread = logits.exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
-        return settings.negative_weight * likes.counts.float() @ spread - (users * likes.times(items)).sum()
+        return settings.negative_weight * positives.counts.float() @ spread - (users * positives.times(items)).sum()
 
-    def fold_in(self, newcomers: Self) -> None:
+    def fold_in(self, new_users: Self) -> None:
         """The same loss, descended along the unit sphere against one draw of negatives."""
         settings, items = self.settings, normalize(self.item_factors)
         order = torch.randperm(len(items), generator=torch.Generator().manual_seed(0), device="cpu").to(self.device)
         negatives, length = items[order[: 2 * settings.negatives]], self.user_factors[:1024].norm(dim=1).mean()
-        for users in newcomers.data.likes.counts.nonzero().squeeze(1).split(1024):
-            likes = newcomers.data.likes.take(users)[0]
-            directions = normalize(liked := likes.times(items) / likes.counts[:, None])
+        for users in new_users.data.positives.counts.nonzero().squeeze(1).split(1024):
+            positives = new_users.data.positives.take(users)[0]
+            directions = normalize(liked := positives.times(items) / positives.counts[:, None])
             for _ in range(FOLD_IN_STEPS):
-                logits = _without(directions @ negatives.T / settings.temperature, likes, order)
+                logits = _without(directions @ negatives.T / settings.temperature, positives, order)
                 pull = liked - settings.negative_weight * logits.softmax(1) @ negatives
                 directions = normalize(directions + 4 * settings.temperature * pull)
-            newcomers.user_factors[users] = directions * length
+            new_users.user_factors[users] = directions * length

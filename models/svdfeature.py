@@ -9,9 +9,9 @@ from torch import Tensor
 
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
 from penchant.kernels.features import Features, Loss
-from penchant.models.descent import FeatureDescent
-from penchant.models.term_model import TermModel
+from penchant.models.base.descent import FeatureDescent
 from penchant.models.terms import Query
+from penchant.models.terms.model import TermModel
 
 
 class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
@@ -35,8 +35,8 @@ class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
     def example_cost(self) -> float:
         return super().example_cost * (1 + len(self.settings.terms)) / 2
 
-    def suited_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().suited_settings()
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
         yield "term_regularization", self.settings.regularization / 3
 
     def initialize(self) -> None:

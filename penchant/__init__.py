@@ -4,6 +4,6 @@
 from penchant.errors import InputError
 lazy from penchant.api import fit, load
 lazy from penchant.models import Model
-lazy from penchant.recommender import Recommender
+lazy from penchant.serving.recommender import Recommender
 
 __all__ = ["InputError", "Model", "Recommender", "fit", "load"]

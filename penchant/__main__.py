@@ -1,11 +1,11 @@
 """The `penchant` command, and `python -m penchant`, which is how torchrun starts it."""
 
-from penchant import cli
-from penchant.startup import run_and_exit
+from penchant.cli import commands
+from penchant.cli.startup import run_and_exit
 
 
 def main() -> None:
-    run_and_exit(cli.main)
+    run_and_exit(commands.main)
 
 
 if __name__ == "__main__":

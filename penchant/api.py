@@ -4,16 +4,16 @@ import logging
 import os
 from typing import Any
 
-from penchant import model_file
-from penchant.datamodules.holdout import split
-from penchant.devices import choose_device
+from penchant.datamodules.data.holdout import split
 from penchant.errors import InputError
-from penchant.examining import verdict
 from penchant.models import Model
-from penchant.recipe import Recipe
-from penchant.recommender import Recommender
-from penchant.scoped import thread_limit
-from penchant.training import train
+from penchant.serving.recommender import Recommender
+from penchant.storage import model_file
+from penchant.training.config import RunConfig
+from penchant.training.devices import choose_device
+from penchant.training.global_state import thread_limit
+from penchant.training.pipeline import train
+from penchant.training.testing import baseline_comparison
 
 RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
 
@@ -31,11 +31,11 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
         raise InputError("fit writes no files, and so has no out. Call save(path) on what it returns.")
     run = {key: settings.pop(key) for key in RUN_KEYWORDS if key in settings}
     trainer = {} if device is None else {"accelerator": str(device)}
-    recipe = Recipe.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
-    with thread_limit(recipe.run.threads):
-        dataset = recipe.dataset()
-        recommender = train(recipe, dataset, split(dataset, recipe.run.seed) if recipe.run.epochs is None else None)
-    if doubt := verdict(recommender.metrics):
+    config = RunConfig.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
+    with thread_limit(config.run.threads):
+        dataset = config.dataset()
+        recommender = train(config, dataset, split(dataset, config.run.seed) if config.run.epochs is None else None)
+    if doubt := baseline_comparison(recommender.metrics):
         log.warning(doubt)
     return recommender
 

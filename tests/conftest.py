@@ -4,18 +4,18 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 from penchant import kernels
-from penchant.datamodules import synthetic
-from penchant.scoped import thread_limit
+from penchant.datamodules.data import synthetic
+from penchant.training.global_state import thread_limit
 from tests import HAS_GPU
 
 
 @pytest.fixture(autouse=True)
 def on_the_cpu_unless_asked(monkeypatch, request):
     if "cuda_run" not in request.fixturenames:
-        monkeypatch.setattr("penchant.devices.has_gpu", lambda: False)
+        monkeypatch.setattr("penchant.training.devices.has_gpu", lambda: False)
 
 
-def _on_the_card(primitive):
+def _on_the_gpu(primitive):
     """Runs on copies, and brings back the results and whatever was changed in place."""
 
     def call(*arguments, **keywords):
@@ -31,7 +31,7 @@ def _on_the_card(primitive):
 
 def _use_triton(monkeypatch):
     pytest.importorskip("triton")
-    wrap = _on_the_card if HAS_GPU else lambda primitive: primitive
+    wrap = _on_the_gpu if HAS_GPU else lambda primitive: primitive
     monkeypatch.setattr(kernels, "choose", lambda primitive, _: wrap(kernels.cuda_twin(primitive)))
 
 

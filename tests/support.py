@@ -5,7 +5,7 @@ import scipy.sparse
 import torch
 
 from penchant.kernels import Sparse
-from penchant.recipe import Recipe
+from penchant.training.config import RunConfig
 
 
 def sparse(mask):
@@ -20,13 +20,13 @@ def plays(users=30, items=20, density=0.3, seed=0):
 
 
 def dataset(source, model="ials", **settings):
-    recipe = Recipe.from_keywords(model, {"path": source, **settings})
-    return recipe.dataset()
+    run_config = RunConfig.from_keywords(model, {"path": source, **settings})
+    return run_config.dataset()
 
 
 def untrained(name, source, **settings):
-    recipe = Recipe.from_keywords(name, {"path": source, **settings})
-    model = recipe.model(recipe.dataset().everything(), recipe.settings)
+    run_config = RunConfig.from_keywords(name, {"path": source, **settings})
+    model = run_config.model(run_config.dataset().everything(), run_config.settings)
     model.initialize()
     return model
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_matrix
 
-from penchant.datamodules.synthetic import generate
+from penchant.datamodules.data.synthetic import generate
 
 SEED = 2027
 

@@ -5,11 +5,11 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penchant.datamodules.ids import Ids
+from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import stem
 from penchant.datamodules.reading.lines import line_chunks
-from penchant.datamodules.rows import Rows
-from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 
 

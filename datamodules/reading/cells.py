@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from penchant.datamodules.ids import Ids, distinct_cells, is_text
-from penchant.datamodules.limits import MAX_ID_LENGTH, MAX_IDS, require_count
+from penchant.datamodules.data.ids import Ids, distinct_cells, is_text
+from penchant.datamodules.data.limits import MAX_ID_LENGTH, MAX_IDS, require_count
 from penchant.datamodules.reading.table import Table
 from penchant.errors import InputError
 

@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from penchant.datamodules.ids import Ids
-from penchant.datamodules.limits import MAX_IDS, require_count, require_room_for_rows
+from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.limits import MAX_IDS, require_count, require_room_for_rows
+from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.adjacency import read_lists
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
 from penchant.datamodules.reading.sources import files_of, open_table
 from penchant.datamodules.reading.table import MANY_ROWS, Table, for_each_column
-from penchant.datamodules.rows import Rows
-from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
 
 

@@ -10,14 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from penchant.datamodules.ids import Ids
-from penchant.datamodules.items import ItemFacts
+from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.items import ItemMetadata
+from penchant.datamodules.data.settings import DataSettings, ItemColumns
+from penchant.datamodules.data.taxonomy import build_taxonomy
 from penchant.datamodules.reading.cells import Cells
 from penchant.datamodules.reading.header import CATEGORIES, looks_numeric, named_for, plain, stem
 from penchant.datamodules.reading.sources import open_table
 from penchant.datamodules.reading.table import Table
-from penchant.datamodules.settings import DataSettings, ItemColumns
-from penchant.datamodules.taxonomy import build_taxonomy
 from penchant.errors import InputError
 
 PARENTS = {"parent", "parents", "album", "artist"} | CATEGORIES
@@ -40,7 +40,7 @@ class ItemReading:
     shared_ids: bool | None = None
     columns: dict[str, str] = field(default_factory=dict)
 
-    def facts(self, items: Ids, with_features: bool, with_taxonomy: bool) -> ItemFacts:
+    def metadata(self, items: Ids, with_features: bool, with_taxonomy: bool) -> ItemMetadata:
         rows = self.ids.find(items.values)
         titles = None if self.titles is None else self.titles.take(pa.array(rows, mask=rows < 0))
         features = self._features() if with_features else {}
@@ -48,7 +48,7 @@ class ItemReading:
         taxonomy = (
             build_taxonomy(self.ids, self.parents, self.shared_ids, items) if with_taxonomy and self.parents else None
         )
-        return ItemFacts(titles, None if table is None else torch.from_numpy(table), tuple(features), taxonomy)
+        return ItemMetadata(titles, None if table is None else torch.from_numpy(table), tuple(features), taxonomy)
 
     def _features(self) -> dict[str, np.ndarray]:
         """Numbers beyond ±1 are scaled to 0 to 1, and a missing one is the mean. A category is 0 or 1."""

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penchant.datamodules.ids import Ids
+from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.reading.lines import line_chunks
-from penchant.datamodules.rows import Rows
 from penchant.errors import InputError
 
 HEADER = r"^[^\pZ\pC|]+\|\d{1,9}$"

@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penchant.datamodules.ids import Ids
+from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.reading.item_table import ItemReading
 from penchant.datamodules.reading.lines import line_chunks
 from penchant.errors import InputError

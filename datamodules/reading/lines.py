@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penchant.datamodules.limits import MAX_ID_LENGTH
+from penchant.datamodules.data.limits import MAX_ID_LENGTH
 from penchant.datamodules.reading.text import open_text
 from penchant.errors import InputError
 

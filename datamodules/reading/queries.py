@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.formats import Reading, read
 from penchant.datamodules.reading.sources import open_table
-from penchant.datamodules.settings import DataSettings, Feedback
 from penchant.errors import InputError
 
 

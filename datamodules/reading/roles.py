@@ -2,10 +2,10 @@
 
 import re
 
+from penchant.datamodules.data.settings import Columns
 from penchant.datamodules.reading.header import looks_numeric
 from penchant.datamodules.reading.table import Table
 from penchant.datamodules.reading.text import RAGGED
-from penchant.datamodules.settings import Columns
 from penchant.errors import InputError, counted
 
 _TIME = re.compile(r"\d{9,}(\.\d*)?$|\d{1,4}[-./]\d{1,2}[-./]\d{1,4}")

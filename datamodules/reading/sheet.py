@@ -7,9 +7,9 @@ from typing import Any
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineWorkbook
 
+from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import find_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table
-from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError, suggest
 
 SHEET_SUFFIXES = ".xlsx", ".xlsm", ".xls", ".ods"

@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
+from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.json_lines import JsonTable
 from penchant.datamodules.reading.parquet import ParquetTable
 from penchant.datamodules.reading.parts import Parts
 from penchant.datamodules.reading.sheet import SHEET_SUFFIXES, SheetTable
 from penchant.datamodules.reading.table import ArrowTable, Table
 from penchant.datamodules.reading.text import TextTable
-from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError
 
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"

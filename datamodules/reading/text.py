@@ -14,9 +14,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
+from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import find_header, is_plain_header
 from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column, thread_count
-from penchant.datamodules.settings import DataSettings
 from penchant.errors import InputError, counted
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.halving import halved
+from penchant.kernels.cpu.bfloat16 import halved
 from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
 from penchant.kernels.sparse import Sparse

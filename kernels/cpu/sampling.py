@@ -14,19 +14,19 @@ CROWDED = 0.9  # a user who has seen this much of the mass gets a table of their
 
 
 def sample_triples(
-    likes: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
+    positives: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
 ) -> tuple[Tensor, Tensor, Tensor]:
     """One triple for each like of each of `users`, shuffled within the user: (users, positives, negatives).
 
     Negatives are drawn among the items that the user has not seen, in proportion to `weights`, or
     uniformly given None. Every user must have such an item.
     """
-    offsets = likes.offsets(users).numpy()
+    offsets = positives.offsets(users).numpy()
     triples = [scratch(shape, np.int32) for shape in (offsets[-1], offsets[-1], (offsets[-1], candidates))]
     mass = np.ones(items, np.float32) if weights is None else weights.numpy()
     shared = None if weights is None else _alias_table(mass)
     total = float(mass.sum(dtype=np.float64))
-    data = *(part.numpy() for part in (*likes, *seen, users)), offsets
+    data = *(part.numpy() for part in (*positives, *seen, users)), offsets
 
     def sample(span: tuple[int, int]) -> None:
         taken, (start, stop) = np.zeros(items, np.bool_), span

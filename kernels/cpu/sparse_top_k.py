@@ -10,11 +10,17 @@ from penchant.kernels.sparse import Sparse
 
 
 def sparse_top_k(
-    likes: Sparse, votes: Sparse, weights: Tensor, k: int, seen: Sparse, users: Tensor, allowed: Tensor | None = None
+    positives: Sparse,
+    votes: Sparse,
+    weights: Tensor,
+    k: int,
+    seen: Sparse,
+    users: Tensor,
+    allowed: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     """As `top_k`, where a user's scores are the sum of the rows of `votes` that they like. Weights are positive."""
     heaps = empty_heaps(len(users), k)
-    arrays = [part.numpy() for part in (*likes, *votes, weights, *seen, users.long())]
+    arrays = [part.numpy() for part in (*positives, *votes, weights, *seen, users.long())]
     mask, items = None if allowed is None else allowed.numpy(), len(votes.indptr) - 1
 
     def search(span: tuple[int, int]) -> None:

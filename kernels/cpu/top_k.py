@@ -8,9 +8,9 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu import coarse
-from penchant.kernels.cpu.coarse import STRETCH, TILE
+from penchant.kernels.cpu import quantized
 from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
+from penchant.kernels.cpu.quantized import STRETCH, TILE
 from penchant.kernels.cpu.simd import LANES, Table
 from penchant.kernels.cpu.threads import in_any_order, in_parallel, inline, kernel
 from penchant.kernels.memory import new_table
@@ -77,7 +77,7 @@ def _panels(vectors: ndarray, norms: ndarray, items: ndarray) -> tuple[Tensor, T
     """Those items' coarse vectors and norms, padded to whole stretches."""
     count, words = -(-len(items) // STRETCH) * STRETCH // LANES, -(-vectors.shape[1] // 2)
     panels, panel_norms = new_table(count * words, LANES), new_table(count, LANES)
-    coarse.pack(vectors, norms, items, panels.numpy().reshape(count, words, LANES))
+    quantized.pack(vectors, norms, items, panels.numpy().reshape(count, words, LANES))
     panel_norms.numpy().ravel()[: len(items)] = norms[items]
     return panels, panel_norms
 
@@ -123,7 +123,7 @@ def _search(
 ) -> None:
     count, masked = len(block.queries), len(block.seen) * STRETCH
     for place, query in enumerate(block.queries):
-        coarse.encode(asked.vectors[query], asked.norms[query], block.words[place])
+        quantized.encode(asked.vectors[query], asked.norms[query], block.words[place])
         low, stop = _entries(asked, query)
         for item in asked.seen[low:stop]:
             rank = positions[item] if item < len(positions) else masked
@@ -134,7 +134,7 @@ def _search(
         if count == 0:
             break
         for start in range(0, count, TILE):
-            coarse.sift(block.words[start:], block.needs[start:], panels, norms, first, block.masks)
+            quantized.sift(block.words[start:], block.needs[start:], panels, norms, first, block.masks)
             for place in range(start, min(start + TILE, count)):
                 query, mask = block.queries[place], block.masks[place - start]
                 if mask and first < masked:
@@ -152,7 +152,7 @@ def _still_searching(asked: Queries, block: Block, count: int, longest: np.float
     """By Cauchy-Schwarz, a query is done once no remaining item is long enough to reach its k-th score."""
     for place in range(count - 1, -1, -1):
         query = np.uint64(block.queries[place])
-        block.needs[place] = coarse.need(asked.bars[query], asked.norms[query])
+        block.needs[place] = quantized.need(asked.bars[query], asked.norms[query])
         if SLACK * asked.norms[query] * longest < asked.bars[query]:
             count -= 1
             block.queries[place], block.columns[place] = block.queries[count], block.columns[count]

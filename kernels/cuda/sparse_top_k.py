@@ -10,11 +10,17 @@ BLOCK_FLOATS = 2**25
 
 
 def sparse_top_k(
-    likes: Sparse, votes: Sparse, weights: Tensor, k: int, seen: Sparse, users: Tensor, allowed: Tensor | None = None
+    positives: Sparse,
+    votes: Sparse,
+    weights: Tensor,
+    k: int,
+    seen: Sparse,
+    users: Tensor,
+    allowed: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
     items = len(votes.indptr) - 1
     lists = [
-        dense_top_k(likes.take(block)[0].times_sparse(votes, weights, items), k, seen.take(block)[0], allowed)
+        dense_top_k(positives.take(block)[0].times_sparse(votes, weights, items), k, seen.take(block)[0], allowed)
         for block in users.split(max(BLOCK_FLOATS // items, 1))
     ]
     return torch.cat([best for best, _ in lists]), torch.cat([scores for _, scores in lists])

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
 
 About = Literal["user", "item", "pair"]  # what a feature depends on, besides the time

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
 from penchant.models.terms.time import DAY

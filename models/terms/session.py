@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from penchant.models.terms.base import Feature, Query, RatingTerm
-from penchant.models.timeline import Timeline
+from penchant.models.terms.timeline import Timeline
 
 
 class Session(RatingTerm, name="session"):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 
 from penchant import kernels
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.models.terms.base import Feature, Query, RatingTerm, user_key
 
 
@@ -19,10 +19,12 @@ class Taxonomy(RatingTerm, name="taxonomy"):
 
     @classmethod
     def missing(cls, data: Interactions) -> str | None:
-        return "each item's parents (data.items and data.item_columns.parents)" if data.facts.taxonomy is None else None
+        return (
+            "each item's parents (data.items and data.item_columns.parents)" if data.metadata.taxonomy is None else None
+        )
 
     def features(self, query: Query) -> Iterator[Feature]:
-        taxonomy = self.data.facts.taxonomy
+        taxonomy = self.data.metadata.taxonomy
         assert taxonomy is not None
         lineages, _ = taxonomy.nodes.take(query.items)
         examples, nodes = lineages.rows, lineages.indices.long()

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from penchant.datamodules.interactions import Interactions
+from penchant.datamodules.data.interactions import Interactions
 from penchant.models.terms.base import BIN_BITS, Feature, Query, Term, item_key, user_key
 
 DAY = 86_400

@@ -12,7 +12,7 @@ from triton.compiler import ASTSource
 from triton.runtime.jit import JITFunction, mangle_type
 
 from penchant import kernels
-from penchant.datamodules.synthetic import generate
+from penchant.datamodules.data.synthetic import generate
 from tests.support import untrained
 
 compiled = set()

@@ -13,7 +13,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 import penchant
-from penchant.datamodules.synthetic import generate
+from penchant.datamodules.data.synthetic import generate
 from tests.support import same_weights, untrained
 
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -107,9 +107,9 @@ def test_new_tensors_follow_the_data(name, ratings, service):
 
 
 def test_a_job_too_large_for_the_card_is_refused_before_training(monkeypatch):
-    monkeypatch.setattr("penchant.devices.free_bytes", lambda device: 2**29)
-    monkeypatch.setattr("penchant.recipe.choose_device", lambda name: torch.device("cuda"))
-    monkeypatch.setattr("penchant.fitting.seeded", lambda *_: nullcontext())
+    monkeypatch.setattr("penchant.training.devices.free_bytes", lambda device: 2**29)
+    monkeypatch.setattr("penchant.training.config.choose_device", lambda name: torch.device("cuda"))
+    monkeypatch.setattr("penchant.training.fitting.seeded", lambda *_: nullcontext())
     with pytest.raises(penchant.InputError, match=r"needs about 1\.0 GiB, but 0\.5 GiB are free.*accelerator=cpu"):
         penchant.fit("ials", RATINGS, epochs=1)
 

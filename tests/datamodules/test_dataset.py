@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from penchant import InputError
-from penchant.datamodules import holdout
+from penchant.datamodules.data import holdout
 from tests.support import dataset, pairs
 
 
@@ -64,8 +64,8 @@ def test_given_triples_split_by_user_and_preferred_item_and_keep_their_repeats()
 
 def test_only_values_above_zero_and_the_minimum_are_likes():
     frame = pd.DataFrame({"user": 0, "item": [0, 1, 2, 3], "value": [3, 0, -2, 4]})
-    assert dataset(frame).everything().likes.indices.tolist() == [0, 3]
-    assert dataset(frame, min_value=4).everything().likes.indices.tolist() == [3]
+    assert dataset(frame).everything().positives.indices.tolist() == [0, 3]
+    assert dataset(frame, min_value=4).everything().positives.indices.tolist() == [3]
 
 
 @pytest.mark.parametrize("method", ["random", "last"])
@@ -101,11 +101,11 @@ def test_held_out_users_are_strangers_with_a_history():
 @pytest.mark.parametrize("seed", range(3))
 def test_the_k_core_is_what_repeated_filtering_leaves(seed):
     frame = events(seed, 500).assign(value=lambda rows: rows.time % 5).drop_duplicates(["user", "item"])
-    data, likes = dataset(frame, k_core=[3, 2], min_value=2), frame[frame.value >= 2]
+    data, positives = dataset(frame, k_core=[3, 2], min_value=2), frame[frame.value >= 2]
     for _ in range(50):
-        likes = likes[(likes.groupby("user").user.transform("size") >= 3)]
-        likes = likes[(likes.groupby("item").user.transform("size") >= 2)]
-    kept = frame[frame.user.isin(likes.user) & frame["item"].isin(likes["item"])]
+        positives = positives[(positives.groupby("user").user.transform("size") >= 3)]
+        positives = positives[(positives.groupby("item").user.transform("size") >= 2)]
+    kept = frame[frame.user.isin(positives.user) & frame["item"].isin(positives["item"])]
     found = zip(data.users[data.rows.users], data.items[data.rows.items], strict=True)
     assert sorted(found) == sorted(zip(kept.user, kept["item"], strict=True))
     assert data.shape == (kept.user.nunique(), kept["item"].nunique())

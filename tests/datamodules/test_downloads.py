@@ -9,7 +9,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from penchant import InputError
-from penchant.recipe import Recipe
+from penchant.training.config import RunConfig
 
 RATINGS = [(1, 1, 5, 881250949), (1, 2, 3, 881250950), (2, 1, 4, 881250951)]
 FLAGS = "|0|1" + "|0" * 17
@@ -35,7 +35,7 @@ def site(tmp_path):
 def preset(name, cache, *overrides, model="content"):
     with hydra.initialize_config_module("penchant.conf", version_base="1.3"):
         config = hydra.compose("train", [f"data={name}", f"model={model}", f"data.cache={cache}", "out=x", *overrides])
-    return Recipe.from_config(model, OmegaConf.to_container(config, resolve=True))
+    return RunConfig.from_config(model, OmegaConf.to_container(config, resolve=True))
 
 
 @pytest.mark.parametrize("name", ARCHIVES)
@@ -55,16 +55,16 @@ def test_movielens_is_fetched_once_and_checked(name, site, tmp_path):
     for _ in range(2):
         data = preset(name, cache, url, checksum).dataset()
         assert data.rows.values.tolist() == [5, 3, 4]
-        assert data.facts.titles.to_pylist() == ["Café (1995)", "B"]
-        assert data.facts.features.any()
+        assert data.metadata.titles.to_pylist() == ["Café (1995)", "B"]
+        assert data.metadata.features.any()
         (folder / "ml.zip").unlink(missing_ok=True)
 
 
 def test_gowalla_brings_its_test_file(site, tmp_path):
     folder, address = site
     overrides = [f"data.downloads.{name}.url={address}/{name}" for name in ("path", "test_path")]
-    recipe = preset("gowalla", tmp_path, *overrides, "data.downloads.test_path.checksum=null", model="ials")
+    run_config = preset("gowalla", tmp_path, *overrides, "data.downloads.test_path.checksum=null", model="ials")
     with pytest.raises(InputError, match=r"(?s)404.*set data\.path"):
-        recipe.dataset()
+        run_config.dataset()
     (folder / "path").write_text("0 1 2\n1 2\n"), (folder / "test_path").write_text("1 1\n")
-    assert (len(recipe.dataset().rows), len(recipe.dataset().test[0])) == (3, 1)
+    assert (len(run_config.dataset().rows), len(run_config.dataset().test[0])) == (3, 1)

@@ -9,7 +9,7 @@ RATINGS = pd.DataFrame({"user": "u", "item": ["1", "2", "3"], "rating": [1, 2, 3
 
 def lineages(data):
     """Each item's nodes that are items too, and its count of nodes."""
-    taxonomy = data.facts.taxonomy
+    taxonomy = data.metadata.taxonomy
     rows = [taxonomy.nodes.indices[slice(*taxonomy.nodes.indptr[n : n + 2])] for n in range(len(data.items))]
     names = data.items.text.to_pylist()
     named = [[names[item] for item in taxonomy.node_items[row] if item >= 0] for row in rows]
@@ -22,21 +22,21 @@ def test_titles_numbers_and_categories_but_never_a_url_or_an_id(write):
     )
     data = dataset(RATINGS, "content", items=items)
     assert data.items.text.to_pylist() == ["1", "2", "3", "9"]
-    assert data.facts.titles.to_pylist() == ["A", "B", None, "Z"]
-    assert data.facts.feature_names == ("year", "genres=Comedy", "genres=Action")
-    assert data.facts.features.tolist() == [[0, 1, 0], [1, 1, 1], [0, 0, 0], [0.5, 0, 0]]
+    assert data.metadata.titles.to_pylist() == ["A", "B", None, "Z"]
+    assert data.metadata.feature_names == ("year", "genres=Comedy", "genres=Action")
+    assert data.metadata.features.tolist() == [[0, 1, 0], [1, 1, 1], [0, 0, 0], [0.5, 0, 0]]
 
 
 def test_a_table_with_no_header(write):
     data = dataset(RATINGS, "content", items=write("1::A, the first::Crime|Drama\n2::B: more::Drama\n3::C::\n"))
-    assert data.facts.titles.to_pylist() == ["A, the first", "B: more", "C"]
-    assert data.facts.features.tolist() == [[1, 1], [1, 0], [0, 0]]
+    assert data.metadata.titles.to_pylist() == ["A, the first", "B: more", "C"]
+    assert data.metadata.features.tolist() == [[1, 1], [1, 0], [0, 0]]
 
 
 def test_ancestors_pass_down_through_parents_that_nobody_rated(write):
     data = dataset(RATINGS, "svdfeature", items=write("item,parent\n1,album\nalbum,2\n2,rock|pop\n"))
     assert lineages(data) == {"1": (["2"], 4), "2": (["2"], 3), "3": ([], 0)}
-    assert data.facts.taxonomy.levels.tolist() == [3, 1, 0]
+    assert data.metadata.taxonomy.levels.tolist() == [3, 1, 0]
 
 
 def test_numbered_albums_are_not_mistaken_for_tracks(write):
@@ -93,8 +93,10 @@ def test_a_bad_kddcup_file_is_named(write, text, message):
 def test_recboles_tokens_and_unnamed_flags_are_features(write):
     rows = write("user,item,rating\nann,1,5\nann,2,3\n")
     header = "item_id:token\tmovie_title:token_seq\tyear:token\tclass:token_seq\n"
-    facts = dataset(rows, "content", items=write(header + "1\tA b\t1995\tWar Drama\n2\tC\tV\tWar\n", "a.item")).facts
-    assert facts.titles.to_pylist() == ["A b", "C"]
-    assert sorted(name.partition("=")[2] for name in facts.feature_names) == ["1995", "Drama", "V", "War"]
-    facts = dataset(rows, "content", items=write("1|A|1995|0|1\n2|C|1996|1|1\n", "u.item")).facts
-    assert facts.features.tolist() == [[0, 1], [1, 1]]
+    metadata = dataset(
+        rows, "content", items=write(header + "1\tA b\t1995\tWar Drama\n2\tC\tV\tWar\n", "a.item")
+    ).metadata
+    assert metadata.titles.to_pylist() == ["A b", "C"]
+    assert sorted(name.partition("=")[2] for name in metadata.feature_names) == ["1995", "Drama", "V", "War"]
+    metadata = dataset(rows, "content", items=write("1|A|1995|0|1\n2|C|1996|1|1\n", "u.item")).metadata
+    assert metadata.features.tolist() == [[0, 1], [1, 1]]

@@ -30,7 +30,7 @@ def test_an_id_past_the_limit(write, format, text):
 def test_what_cannot_fit_is_refused_with_its_size(monkeypatch, listens, tmp_path):
     wide = scipy.sparse.coo_array(([1, 1], ([0, 1], [0, 1])), (2**16, 2**16))
     model = penchant.fit("popular", wide, epochs=1)
-    for module in ("devices", "datamodules.limits"):
+    for module in ("training.devices", "datamodules.data.limits"):
         monkeypatch.setattr(f"penchant.{module}.free_memory", lambda: 2**29)
     with pytest.raises(InputError, match=r"needs about 1\.0 GiB, but 0\.5 GiB are free"):
         penchant.fit("ials", wide, factors=2048)
@@ -44,6 +44,6 @@ def test_what_cannot_fit_is_refused_with_its_size(monkeypatch, listens, tmp_path
 
 
 def test_a_list_past_the_limit(monkeypatch, listens):
-    monkeypatch.setattr("penchant.questions.MAX_LIST", 100)
+    monkeypatch.setattr("penchant.serving.arguments.MAX_LIST", 100)
     with pytest.raises(InputError, match="k=101 is past the limit"):
         penchant.fit("popular", listens, epochs=1).recommend("ann", k=101)

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
 from penchant import InputError
-from penchant.datamodules.ids import Ids
+from penchant.datamodules.data.ids import Ids
 from tests.datamodules.test_reading import rows_of
 from tests.support import dataset
 

@@ -65,7 +65,7 @@ def test_a_workbook(frame, tmp_path):
     both = workbook(tmp_path / "b.xlsx", Plays=rows, Items=[["item", "title"], ["Café", "A"]])
     with pytest.raises(InputError, match=r"b\.xlsx#Plays or .*b\.xlsx#Items"):
         dataset(both)
-    assert dataset(f"{both}#Plays", items=f"{both}#Items").facts.titles.to_pylist() == ["A", None]
+    assert dataset(f"{both}#Plays", items=f"{both}#Items").metadata.titles.to_pylist() == ["A", None]
 
 
 def test_a_workbooks_cells(tmp_path):
@@ -106,7 +106,7 @@ def test_a_bad_part_is_named(write, tmp_path):
 def test_items_pairs_and_histories_take_the_same_containers(listens, write, tmp_path):
     item = listens["item"][0]
     items = write(json.dumps({"item": item, "title": "A", "genres": ["x", "y"]}), "items.jsonl")
-    assert dataset(listens, "content", items=items).facts.feature_names == ("genres=x", "genres=y")
+    assert dataset(listens, "content", items=items).metadata.feature_names == ("genres=x", "genres=y")
     model, pairs = penchant.fit("ials", listens, items=items, epochs=1), listens[:20]
     book = workbook(tmp_path / "a.xlsx", Plays=[list(pairs), *pairs.to_numpy().tolist()])
     for source in (book, polars.from_pandas(pairs), write(pairs.to_json(orient="records", lines=True), "a.jsonl")):

@@ -4,9 +4,9 @@ import sklearn.metrics
 import torch
 from torchmetrics.functional import retrieval
 
-from penchant.evaluation.ranking import RankingExam
+from penchant.evaluation.ranking import RankingEvaluator
 from penchant.models import Model
-from penchant.models.ranker import Ranker
+from penchant.models.base.ranker import Ranker
 from tests.support import dataset, plays, sparse
 
 
@@ -24,7 +24,7 @@ def scorer(scores):
 def test_metrics_match_outside_implementations():
     scores, draws = 1 + torch.rand(25, 60), torch.rand(25, 60)
     seen, liked = draws < 0.3, draws > 0.85
-    exam = RankingExam(
+    evaluator = RankingEvaluator(
         sparse(liked),
         torch.ones(int(liked.sum())),
         sparse(seen),
@@ -32,7 +32,7 @@ def test_metrics_match_outside_implementations():
         torch.ones(60),
         final=True,
     )
-    ours = exam.measure(scorer(scores))
+    ours = evaluator.measure(scorer(scores))
     lists = [(scores[user][~seen[user]], liked[user][~seen[user]]) for user in range(25) if liked[user].any()]
 
     def average_precision(s, y):
@@ -54,16 +54,16 @@ def test_metrics_match_outside_implementations():
 
 def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
     """User 0 has seen item 0, and likes items 2 (value 1), 4 (value 3) and 5, which the model does not know."""
-    likes, seen = sparse([[0, 0, 1, 0, 1, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
-    exam = RankingExam(
-        likes,
+    positives, seen = sparse([[0, 0, 1, 0, 1, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
+    evaluator = RankingEvaluator(
+        positives,
         torch.tensor([1.0, 3, 1, 1]),
         seen,
         torch.tensor([True, False]),
         torch.tensor([9.0, 6, 1, 2, 5]),
         final=True,
     )
-    metrics = exam.measure(scorer(torch.tensor([[9.0, 4, 3, 2, 1], [0] * 5])))
+    metrics = evaluator.measure(scorer(torch.tensor([[9.0, 4, 3, 2, 1], [0] * 5])))
     expected = {
         "recall@10": 2 / 3,
         "precision@10": 0.2,

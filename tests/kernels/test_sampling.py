@@ -30,7 +30,7 @@ def test_draws_follow_the_named_distribution_over_unseen_items(weighted, seen_co
 
 
 def test_a_seen_item_that_is_not_a_like_is_on_neither_side():
-    likes, seen = sparse([[1, 0, 0]]), sparse([[1, 1, 0]])
-    _, positives, negatives = kernels.sample_triples(likes, seen, torch.tensor([0]).int(), None, 3, 100, seed=0)
+    positives, seen = sparse([[1, 0, 0]]), sparse([[1, 1, 0]])
+    _, positives, negatives = kernels.sample_triples(positives, seen, torch.tensor([0]).int(), None, 3, 100, seed=0)
     assert positives.tolist() == [0]
     assert negatives.unique().tolist() == [2]

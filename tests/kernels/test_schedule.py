@@ -9,7 +9,7 @@ import torch
 from penchant.datamodules.ratings import Ratings
 from penchant.datamodules.triples import Triples
 from penchant.kernels.cpu import schedule
-from penchant.scoped import thread_limit
+from penchant.training.global_state import thread_limit
 from tests.support import untrained
 
 

@@ -4,9 +4,9 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import penchant
-from penchant import blending
 from penchant.models import Ensemble
-from penchant.models.blender import Blender
+from penchant.models.ensemble.blender import Blender
+from penchant.training import blending
 from tests.support import dataset, pairs, same_weights
 
 RANKERS = [{"model": "ials", "factors": 8}, "itemknn", "popular"]
@@ -25,15 +25,15 @@ def test_kept_trees_predict_as_scikit_learn_does(kind, backend):
 
 @pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random"), (RATERS, "users")])
 def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, split, ratings, monkeypatch):
-    lessons, sizes = blending.Blending._lessons, []
+    blend_rows, sizes = blending.Blending._blend_rows, []
 
     def watched(self, ensemble, held_out):
         assert not any(pairs(member.data) & pairs(held_out.rows) for member in ensemble.listed)
         assert not pairs(ensemble.meta.data) & pairs(held_out.rows)
         sizes.append(len(held_out.rows))
-        return lessons(self, ensemble, held_out)
+        return blend_rows(self, ensemble, held_out)
 
-    monkeypatch.setattr(blending.Blending, "_lessons", watched)
+    monkeypatch.setattr(blending.Blending, "_blend_rows", watched)
     metrics = penchant.fit("ensemble", ratings, members=members, split=split, candidates=30, trees=30).metrics
     assert len(sizes) == (6 if split == "random" else 1)
     tested = {name: next(iter(each["test"].values())) for name, each in metrics["blends"].items() if "test" in each}

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import penchant
-from penchant.datamodules.synthetic import Effects, generate
+from penchant.datamodules.data.synthetic import Effects, generate
 from penchant.models.terms import Query, Term
 from tests.support import same_weights, untrained
 
@@ -203,7 +203,7 @@ def test_threads_that_share_rows_learn_as_well_as_one(ratings, service, monkeypa
 def test_features_built_for_each_batch_give_the_same_model(ratings, service, monkeypatch):
     settings = {"items": service.item_table(), "factors": 8, "epochs": 2}
     kept = penchant.fit("svdfeature", ratings, **settings)
-    monkeypatch.setattr("penchant.models.feature_space.KEPT_FEATURES", 0)
-    monkeypatch.setattr("penchant.models.feature_space.ROWS_AT_ONCE", 300)
+    monkeypatch.setattr("penchant.models.terms.feature_space.KEPT_FEATURES", 0)
+    monkeypatch.setattr("penchant.models.terms.feature_space.ROWS_AT_ONCE", 300)
     streamed = penchant.fit("svdfeature", ratings, **settings)
     torch.testing.assert_close(streamed.model.state_dict(), kept.model.state_dict())

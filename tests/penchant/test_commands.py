@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 import penchant
-from penchant import cli
-from penchant.recommender import Recommender
+from penchant.cli import commands
+from penchant.serving.recommender import Recommender
 
 ROWS = pd.DataFrame({"user": ["007", "007", "=1+1", "=1+1", "-5", "-5"], "item": ["a", "@b", "@b", "c", "a", "c"]})
 
@@ -22,7 +22,7 @@ def run(tmp_path, monkeypatch, capsys):
     def run(line):
         monkeypatch.setattr(sys, "argv", ["penchant", *shlex.split(line)])
         with pytest.raises(SystemExit) as stop:
-            cli.main()
+            commands.main()
         return stop.value.code or capsys.readouterr().out
 
     return run

@@ -11,8 +11,8 @@ import torch
 from pandas.testing import assert_frame_equal
 
 import penchant
-from penchant.datamodules.synthetic import generate
-from penchant.defaults import CONF, defaults
+from penchant.conf.defaults import CONF, defaults
+from penchant.datamodules.data.synthetic import generate
 
 SERVICE = generate(users=150, items=130, events=6000)
 EVENTS = SERVICE.events().drop(columns="plays")
@@ -40,7 +40,7 @@ def train(name):
 @pytest.fixture(scope="module", params=NAMES)
 def model(request):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("penchant.devices.has_gpu", lambda: False)
+        patch.setattr("penchant.training.devices.has_gpu", lambda: False)
         return train(request.param)
 
 
@@ -131,8 +131,8 @@ def test_similar_is_by_cosine(model, side):
     if model.metrics["model"] == "itemknn":  # it keeps lists of items, which its own tests check
         assert side == "item" or refuses(model, ["itemknn"], lambda: model.similar(user=asked))
         return
-    found, tastes = model.similar(**{side: asked}, k=5), model.model.tastes(side).detach()
-    cosines = torch.cosine_similarity(tastes, tastes[ids.find([asked])])
+    found, embeddings = model.similar(**{side: asked}, k=5), model.model.embeddings(side).detach()
+    cosines = torch.cosine_similarity(embeddings, embeddings[ids.find([asked])])
     assert asked not in found[side].tolist()
     np.testing.assert_allclose(found.score, cosines[ids.find(found[side].tolist())], atol=1e-5)
     assert (cosines > found.score.min() + 1e-5).sum() <= 5 + (model.model.data.item_counts == 0).sum()

@@ -14,8 +14,10 @@ import pytest
 import torch
 
 import penchant
-from penchant import batch, hydra_app, team
-from penchant.datamodules.shares import shares
+from penchant.cli import train
+from penchant.datamodules.data.shards import shards
+from penchant.serving import batch
+from penchant.training import launcher
 from tests.support import dataset, pairs, same_weights
 
 TRAIN = Path(__file__).parents[2] / "train.py"
@@ -23,7 +25,7 @@ TRAIN = Path(__file__).parents[2] / "train.py"
 
 def test_shares_hold_each_entry_once(ratings):
     data = dataset(ratings, "als").everything()
-    parts = list(shares(data, 3, with_items=True))
+    parts = list(shards(data, 3, with_items=True))
     assert sorted(pair for part in parts for pair in pairs(part)) == sorted(pairs(data))
     assert max(map(len, parts)) < 0.4 * len(data)
     assert torch.equal(torch.cat([part.by_item()[1] for part in parts]), data.by_item()[1])
@@ -36,11 +38,11 @@ def test_three_ranks_learn_and_recommend_as_one_does(ratings, service, tmp_path)
     alone = {name: penchant.fit(name, ratings, **common) for name in names}
     alone["ials"].save(tmp_path)
     request = {"k": 3, "rows_at_once": 500, "deny": [ratings["item"][0]]}
-    with team.assembled(3, 1, torch.device("cpu")):
+    with launcher.assembled(3, 1, torch.device("cpu")):
         with pytest.raises(penchant.InputError, match="diverged"):
             penchant.fit("bpr", ratings, learning_rate=50, **common)
         # Two ranks get two batches an epoch, and one gets a single batch.
-        sizes = sorted(map(len, shares(dataset(ratings, "mf").everything(), 3, with_items=False)))
+        sizes = sorted(map(len, shards(dataset(ratings, "mf").everything(), 3, with_items=False)))
         assert (
             penchant.fit("mf", ratings, optimizer="adam", batch_size=sizes[0], epochs=2, device="cpu").metrics["epochs"]
             == 2
@@ -71,7 +73,7 @@ def test_three_ranks_learn_and_recommend_as_one_does(ratings, service, tmp_path)
 def test_what_cannot_be_distributed_says_so_first(arguments, message, monkeypatch, tmp_path):
     monkeypatch.setattr(sys, "argv", ["train.py"])
     with pytest.raises(SystemExit, match=message):
-        hydra_app.main([*arguments.split(), f"data.path={__file__}", f"out={tmp_path}"])
+        train.main([*arguments.split(), f"data.path={__file__}", f"out={tmp_path}"])
 
 
 def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):

@@ -12,8 +12,9 @@ from pathlib import Path
 import pytest
 
 import penchant
-from penchant import checkpoints, hydra_app
+from penchant.cli import train
 from penchant.models import Model
+from penchant.training import checkpoints
 from tests.support import same_weights
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
@@ -28,7 +29,7 @@ def start(tmp_path, monkeypatch, ratings):
     def start(*arguments, before=lambda: None):
         def child():
             before()
-            hydra_app.main([*arguments, "data.path=ratings.csv", "model.factors=8", "threads=1"])
+            train.main([*arguments, "data.path=ratings.csv", "model.factors=8", "threads=1"])
 
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
@@ -52,7 +53,7 @@ def test_a_signal_leaves_a_checkpoint_and_says_how_to_go_on(start, name, stop, c
             step(model) or (model.current_epoch == 5 and os.kill(os.getpid(), stop))
         )
 
-    monkeypatch.setattr("penchant.board.show", lambda *_: None)
+    monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
     settings = f"model={name}", "epochs=9", "data.split=none"
     assert ended(start(*settings, "out=a run", before=signal_in_epoch_5)) == 128 + stop
     assert "'out=a run' resume=true" in capfd.readouterr().err

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from penchant import cli
+from penchant.cli import commands
 
 GUIDE = Path(__file__).parents[2] / "docs/guide.md"
 
@@ -35,7 +35,7 @@ def test_the_guides_examples_run(service, tmp_path, monkeypatch):
             for line in code.splitlines():
                 monkeypatch.setattr(sys, "argv", shlex.split(line))
                 with pytest.raises(SystemExit) as stop:
-                    cli.main()
+                    commands.main()
                 assert not stop.value.code, line
     assert len(pd.read_parquet("top10.parquet")) == 10 * events.user.nunique()
     assert len(pd.read_csv("scores.csv")) == 5

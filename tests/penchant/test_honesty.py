@@ -10,8 +10,8 @@ import torch
 
 import penchant
 from penchant import kernels
-from penchant.account import describe_data
-from penchant.datamodules import holdout
+from penchant.datamodules.data import holdout
+from penchant.training.data_summary import describe_data
 from tests.support import dataset
 
 

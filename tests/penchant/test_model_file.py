@@ -61,7 +61,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
     model = penchant.load(KEPT / "v1-ials.safetensors")
     model.save(tmp_path)
-    monkeypatch.setattr("penchant.model_file.save_file", fill_the_disk)
+    monkeypatch.setattr("penchant.storage.model_file.save_file", fill_the_disk)
     with pytest.raises(penchant.InputError, match="No space left"):
         model.forget("ann").save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]

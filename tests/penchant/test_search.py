@@ -4,19 +4,21 @@ import sys
 
 import pytest
 
-from penchant import cli, hydra_app, search
-from penchant.compare import boards
-from penchant.defaults import CONF
-from penchant.recipe import Recipe
+from penchant.cli import commands
+from penchant.cli.compare import boards
+from penchant.cli.train import main
+from penchant.conf.defaults import CONF
+from penchant.training import search
+from penchant.training.config import RunConfig
 
 
 @pytest.fixture
 def train(tmp_path, monkeypatch, listens):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["train.py"])
-    monkeypatch.setattr("penchant.board.show", lambda *_: None)
+    monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
     listens.to_csv("my plays.csv", index=False)
-    return lambda *arguments: hydra_app.main([*arguments, "data.path=my plays.csv", "model.factors=8"])
+    return lambda *arguments: main([*arguments, "data.path=my plays.csv", "model.factors=8"])
 
 
 def scores(folder):
@@ -24,15 +26,15 @@ def scores(folder):
 
 
 def test_a_search_reads_once_survives_resumes_and_prints_its_best(train, tmp_path, monkeypatch, capsys):
-    reads, trials, dataset, run = [], [], Recipe.dataset, search.train
+    reads, trials, dataset, run = [], [], RunConfig.dataset, search.train
 
-    def interrupted(recipe, *rest):
-        trials.append(recipe.settings)
+    def interrupted(run_config, *rest):
+        trials.append(run_config.settings)
         if len(trials) == 4:
             raise KeyboardInterrupt
-        return run(recipe, *rest)
+        return run(run_config, *rest)
 
-    monkeypatch.setattr(Recipe, "dataset", lambda recipe: reads.append(1) or dataset(recipe))
+    monkeypatch.setattr(RunConfig, "dataset", lambda run_config: reads.append(1) or dataset(run_config))
     monkeypatch.setattr(search, "train", interrupted)
     command = "-m", "sweep=optuna", "model=bpr", "sweep.trials=7", "epochs=6", "model.search.learning_rate.high=9000"
     with pytest.raises(SystemExit):
@@ -45,7 +47,7 @@ def test_a_search_reads_once_survives_resumes_and_prints_its_best(train, tmp_pat
     assert trials[0].learning_rate is None and {each.factors for each in trials} == {8}
     assert "diverged" in printed.err
     [best] = [shlex.split(line)[2:] for line in printed.out.splitlines() if line.startswith("penchant train")]
-    hydra_app.main([*best, "out=best"])
+    main([*best, "out=best"])
     assert scores(tmp_path / "best") == [max(scores(tmp_path / "tuned"))]
 
 
@@ -57,9 +59,9 @@ def test_bad_trials_are_pruned(train, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
 def test_the_ends_of_each_search_space_are_valid(name):
-    for setting, values in Recipe.from_keywords(name, {}).search.items():
+    for setting, values in RunConfig.from_keywords(name, {}).search.items():
         for value in values.values() if isinstance(values, dict) else values or []:
-            assert getattr(Recipe.from_keywords(name, {setting: value}).settings, setting) == value
+            assert getattr(RunConfig.from_keywords(name, {setting: value}).settings, setting) == value
 
 
 def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys):
@@ -68,7 +70,7 @@ def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys
     capsys.readouterr()
     monkeypatch.setattr(sys, "argv", ["penchant", "compare", "runs/weak", "runs/folds"])
     with pytest.raises(SystemExit, match="0"):
-        cli.main()
+        commands.main()
     first, second = (line.split() for line in capsys.readouterr().out.splitlines() if "runs/" in line)
     assert first[:4] == ["1", "ials", f"{sum(scores(tmp_path / 'runs/folds')) / 2:.4f}", "±"]
     assert second[:3] == ["2", "bpr", f"{scores(tmp_path / 'runs/weak')[0]:.4f}"] and second[4] == "to"

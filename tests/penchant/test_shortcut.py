@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 import penchant
-from penchant.shortcut import answer
+from penchant.serving.shortcut import answer
 
 KEPT = Path(__file__).parent / "model_files"
 

@@ -7,8 +7,9 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import penchant
-from penchant import checkpoints, hydra_app
+from penchant.cli.train import main
 from penchant.models import BPR
+from penchant.training import checkpoints
 from tests.support import same_weights
 
 
@@ -17,7 +18,7 @@ def train(tmp_path, monkeypatch, listens):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["train.py"])
     listens.to_csv("plays.csv", index=False)
-    return lambda *arguments: hydra_app.main([*arguments, "data.path=plays.csv", "model.factors=8"])
+    return lambda *arguments: main([*arguments, "data.path=plays.csv", "model.factors=8"])
 
 
 def test_a_run_fills_its_folder(train, tmp_path, capsys, listens):
@@ -100,5 +101,5 @@ def test_a_mistake_is_one_message(train, argument, message):
 
 
 def test_help_imports_nothing_heavy():
-    code = "import sys, penchant.cli; print(*{'torch', 'lightning', 'pandas', 'hydra'} & sys.modules.keys())"
+    code = "import sys, penchant.cli.commands; print(*{'torch', 'lightning', 'pandas', 'hydra'} & sys.modules.keys())"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout == "\n"

@@ -1,0 +1,1 @@
+"""Interactions, ids, splits and item tables."""

@@ -1,0 +1,183 @@
+"""A user's data under one set of dense ids."""
+
+import logging
+import zlib
+from collections import Counter
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from penchant.datamodules.data import synthetic
+from penchant.datamodules.data.cores import k_core
+from penchant.datamodules.data.downloads import with_downloads
+from penchant.datamodules.data.feedback import apparent_feedback, are_counts
+from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.items import ItemMetadata
+from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.data.settings import DataSettings, Feedback
+from penchant.datamodules.data.sorting import by_pair
+from penchant.datamodules.data.splits import check_split
+from penchant.datamodules.reading.formats import Reading, read
+from penchant.datamodules.reading.item_table import ItemReading, read_item_table
+from penchant.datamodules.reading.kddcup_items import read_taxonomy
+from penchant.datamodules.reading.sources import refuse_overlap
+from penchant.errors import InputError, counted
+from penchant.kernels import Sparse
+
+DEMO = "generated demo data (set data.path to use your own)"
+
+log = logging.getLogger(__name__)
+
+
+class Needs(NamedTuple):
+    """What a model takes from the data."""
+
+    feedback: Feedback | None  # None takes what the values look like
+    item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
+    taxonomy: bool = False
+
+
+class Dataset:
+    """Rows are sorted by pair. Test ids stay out of the model's, so that a test file changes nothing in it."""
+
+    def __init__(self, settings: DataSettings, needs: Needs) -> None:
+        self.settings = settings = with_downloads(settings)
+        self.feedback: Feedback = needs.feedback or "implicit"
+        refuse_overlap(settings)
+        self.item_table: ItemReading | None
+        reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
+        self.label, self.columns = reading.label, reading.columns
+        self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
+        self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
+        del reading  # so that sorting frees the rows in file order
+        self.rows = by_pair(columns)
+        if needs.feedback is None and settings.min_value is None and settings.path is not None:
+            self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
+        if self.feedback == "ratings" and are_counts(self.rows.values):
+            log.warning(f"The values in {self.label} look like counts, and not ratings. For counts, use ials or bpr.")
+        if settings.k_core is not None:
+            self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
+        self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
+        self.counts |= {"interactions": int(self.rows.opens_pair().sum()), "dropped": self.dropped.total()}
+        check_split(settings, self.split_method, self.rows.times is not None, self.label)
+
+        self.val_rows = None
+        if settings.val_path is not None:
+            self.val_rows, self.users, self.items = renumber(self._read(settings.val_path), self.users, self.items)
+            if missing := self.rows.columns.keys() - self.val_rows.columns.keys():
+                raise InputError(
+                    f"data.path has {min(missing)}, but data.val_path has none. Give both the same columns."
+                )
+        if settings.items is not None:
+            self.item_table = read_items(settings.items, settings)
+        self.unlisted = int((self.item_table.ids.find(self.items.values) < 0).sum()) if self.item_table else 0
+        self.metadata = self._metadata(needs)
+        self.unlabeled = None if settings.unlabeled is None else self._unlabeled()
+        self.test = (
+            None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
+        )
+
+    def _demo(self) -> tuple[Reading, ItemReading]:
+        service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
+        events = service.events()
+        if self.feedback == "labels" and settings.min_value is None:
+            settings = settings.model_copy(update={"min_value": 3.5})
+        value = events.plays if self.feedback == "implicit" else events.rating
+        reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
+        return replace(reading, label=DEMO, columns={}), replace(
+            read_item_table(service.item_table(), settings), columns={}
+        )
+
+    def _read(self, source: Any) -> Reading:
+        return read(source, self.settings, self.feedback)
+
+    def _keep_core(self, least: tuple[int, int]) -> None:
+        """For rankings only likes count, so that `data.min_value` and the core combine as they do in papers."""
+        data = Interactions.from_rows(self.rows, self.shape, self.duplicates, self.settings.min_value)
+        users, items = k_core(data.positives if self.feedback == "implicit" else data.seen, len(self.items), least)
+        kept = users[self.rows.users] & items[self.rows.items]
+        if self.rows.others is not None:
+            kept &= items[self.rows.others]
+        if not kept.any():
+            raise InputError(f"data.k_core={self.settings.k_core} leaves nothing of {self.label}. Lower it.")
+        self.dropped["outside the k-core"] = int((~kept).sum())
+        self.rows = self.rows[kept].renumbered(*(mask.cumsum(dtype=np.int32) - 1 for mask in (users, items)))
+        self.users, self.items = Ids(self.users.values.filter(users)), Ids(self.items.values.filter(items))
+
+    def _metadata(self, needs: Needs) -> ItemMetadata:
+        table = self.item_table
+        if table is None:
+            return ItemMetadata()
+        if self.unlisted == len(self.items):
+            samples = f"such as {table.ids.values[0]} there and {self.items.values[0]} here"
+            raise InputError(
+                f"{table.label} lists no item of {self.label}: ids are {samples}. Set data.item_columns.id."
+            )
+        if needs.item_features and (table.numbers or table.categories):
+            self.items, _ = self.items.extended(table.ids)
+        return table.metadata(self.items, needs.item_features, needs.taxonomy)
+
+    def _unlabeled(self) -> Sparse:
+        reading = read(self.settings.unlabeled, self.settings.with_columns(value=False, time=False), "implicit")
+        rows, *_ = renumber(reading, self.users, self.items)
+        known = (rows.users < len(self.users)) & (rows.items < len(self.items))
+        if not known.all():
+            log.info(
+                f"Left out of data.unlabeled: {counted(int((~known).sum()), 'row')} whose user or item has no ratings."
+            )
+        return Interactions.from_rows(rows[known], self.shape, "max", None).seen
+
+    def fingerprint(self) -> str:
+        """Changes when anything that a model trains on does."""
+        columns = [column for rows in (self.rows, self.val_rows) if rows for column in rows.columns.values()]
+        tensors = [
+            self.metadata.features,
+            *(self.unlabeled or ()),
+            *(self.metadata.taxonomy.nodes if self.metadata.taxonomy else ()),
+        ]
+        columns += [tensor.numpy() for tensor in tensors if tensor is not None]
+        buffers = [np.ascontiguousarray(column).data for column in columns]
+        buffers += [buffer for ids in (self.users, self.items) for buffer in ids.values.buffers()[1:]]
+        return "-".join(f"{zlib.crc32(buffer):08x}" for buffer in buffers)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.users), len(self.items)
+
+    @property
+    def duplicates(self) -> str:
+        return self.settings.duplicate_rule(self.feedback)
+
+    @property
+    def split_method(self) -> str:
+        return self.settings.split or (
+            "random" if self.rows.times is None or self.settings.fold is not None else "last"
+        )
+
+    def merge(self, rows: Rows) -> Interactions:
+        data = Interactions.from_rows(rows, self.shape, self.duplicates, self.settings.min_value)
+        if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
+            raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
+        return replace(data, metadata=self.metadata, unlabeled=self.unlabeled)
+
+    def with_validation(self, rows: Rows) -> Rows:
+        return rows if self.val_rows is None else rows.with_sorted(self.val_rows)
+
+    def everything(self) -> Interactions:
+        """Every row of `data.path` and `data.val_path`."""
+        return self.merge(self.with_validation(self.rows))
+
+
+def read_items(source: Any, settings: DataSettings) -> ItemReading:
+    if settings.format == "kddcup" and not str(source).endswith((".csv", ".tsv", ".parquet")):
+        return read_taxonomy(source, settings.encoding)
+    return read_item_table(source, settings)
+
+
+def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:
+    """A reading's rows, sorted by pair, under the given ids followed by its new ones."""
+    users, user_numbers = users.extended(reading.users)
+    items, item_numbers = items.extended(reading.items)
+    return by_pair(reading.rows.renumbered(user_numbers, item_numbers).columns), users, items

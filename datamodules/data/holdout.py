@@ -1,0 +1,93 @@
+"""A dataset as training, validation and test parts that share no pair."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+from torch import Tensor
+
+from penchant.datamodules.data.dataset import Dataset
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.data.settings import DataSettings, Feedback
+from penchant.datamodules.data.splits import TEST, TRAIN, VAL, assign_parts, new_user_targets
+
+MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """Rows to measure a model on. Their ids may run past the model's."""
+
+    rows: Interactions
+    known: Interactions  # what came before them, and is left out of recommendations
+    repeats: int  # pairs dropped because `known` has them
+    by_fold_in: bool = False  # the users were not trained on, and are fitted to their rows in `known`
+
+    def rows_per_user(self, trained_on: Interactions) -> Tensor:
+        """How much the model knows of each user."""
+        return (self.known if self.by_fold_in else trained_on).seen.counts
+
+
+@dataclass(frozen=True)
+class Split:
+    method: str
+    train: Interactions
+    val: HeldOut
+    test: HeldOut | None  # `data.test_path` is never here: it tests the refitted model
+
+
+def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split | None:
+    """None when there is nothing to validate on. `always_validate` cuts that part alone, even with `split=none`."""
+    settings, rows = dataset.settings, dataset.rows
+    wanted = [part for part, path in ((VAL, settings.val_path), (TEST, settings.test_path)) if path is None]
+    wanted = [part for part in wanted if part == VAL or not always_validate]
+    method = dataset.split_method if wanted else "none"
+    method = "random" if method == "none" and wanted and always_validate else method
+    if method == "none" and dataset.val_rows is None:
+        return None
+    shares = dict.fromkeys(wanted, settings.holdout)
+    fold = None if settings.fold is None else (settings.fold, settings.folds)
+    parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed, fold)
+    train = dataset.merge(rows[parts == TRAIN])
+    context = dataset.shape, settings, dataset.feedback
+
+    def new_users(theirs: Rows) -> HeldOut:
+        targets = new_user_targets(theirs, seed) if len(theirs) else np.zeros(0, bool)
+        return replace(hold_out(theirs[targets], dataset.merge(theirs[~targets]), *context), by_fold_in=True)
+
+    if dataset.val_rows is not None:
+        val = hold_out(dataset.val_rows, train, *context)
+    else:
+        val = new_users(rows[parts == VAL]) if method == "users" else hold_out(rows[parts == VAL], train, *context)
+        if len(val.rows.positives.indices if dataset.feedback == "implicit" else val.rows) < MIN_HELD_OUT:
+            return None
+    if not np.any(parts == TEST):
+        return Split(method, train, val, None)
+    if method == "users":
+        return Split(method, train, val, new_users(rows[parts == TEST]))
+    earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
+    return Split(method, train, val, hold_out(rows[parts == TEST], earlier, *context))
+
+
+def test_file(dataset: Dataset, known: Interactions) -> HeldOut:
+    assert dataset.test is not None
+    rows, users, items = dataset.test
+    return hold_out(rows, known, (len(users), len(items)), dataset.settings, dataset.feedback)
+
+
+def hold_out(
+    rows: Rows, known: Interactions, shape: tuple[int, int], settings: DataSettings, feedback: Feedback
+) -> HeldOut:
+    repeated = known.has(rows.users, rows.items)
+    fresh = Interactions.from_rows(rows[~repeated], shape, settings.duplicate_rule(feedback), settings.min_value)
+    return HeldOut(fresh, known, int(rows.opens_pair()[repeated].sum()))
+
+
+def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Interactions, HeldOut]]:
+    """Each fold held out in turn, after the rest."""
+    rows, shape = data.rows(), (data.user_count, data.item_count)
+    for fold in range(folds):
+        held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL
+        rest, theirs = (Interactions.from_rows(rows[mask], shape, "last", data.min_value) for mask in (~held, held))
+        yield replace(rest, metadata=data.metadata, unlabeled=data.unlabeled), HeldOut(theirs, rest, 0)

@@ -1,0 +1,1 @@
+"""What the models share: `Model`, the ranking and rating bases, the fused optimiser and fold-in."""

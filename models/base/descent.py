@@ -1,0 +1,144 @@
+"""Rating models that learn by SGD, one rating at a time."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import torch
+from pydantic import NonNegativeFloat
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits, pad
+
+from penchant import kernels
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.ratings import Ratings, RatingsDataModule
+from penchant.kernels.features import Descent, Features, Loss, Weights
+from penchant.models.base.newton import newton_rows
+from penchant.models.base.rating import RatingModel
+
+# (learning rate, factor λ, bias λ). A sigmoid flattens the gradient, so it takes longer steps and less λ.
+AUTOMATIC = {Loss.SQUARED: (0.01, 0.05, 0.05), Loss.SQUARED_SIGMOID: (0.2, 0.003, 0.002), Loss.LOG: (0.03, 0.03, 0.01)}
+UNEXPLAINED = 0.6  # about the share of the ratings' variance that a trained model leaves
+MIN_STEPS = 5000  # a tiny table needs more epochs to be learnt at all
+
+
+class FeatureDescent(RatingModel):
+    """Each rating costs `data_loss`, plus λ/2 ‖row‖² for each row that it touches."""
+
+    class Settings(RatingModel.Settings):
+        regularization: NonNegativeFloat | None
+        bias_regularization: NonNegativeFloat | None
+        item_biases: bool
+
+    distributes = "merging"
+    patience = 20  # the error is flat for a while, between learning the biases and the factors
+
+    def __init__(self, data: Interactions, settings: Any) -> None:
+        super().__init__(data, settings)
+        self.scale.sigmoid = self.data_loss != Loss.SQUARED
+        self.item_biases.requires_grad_(self.settings.item_biases)
+        self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
+
+    @property
+    def data_loss(self) -> Loss:
+        return Loss.SQUARED
+
+    @property
+    def default_epochs(self) -> int:
+        return max(self.usual_epochs, min(MIN_STEPS // len(self.data), self.max_epochs))
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        rate, factor_strength, bias_strength = AUTOMATIC[self.data_loss]
+        if self.fused:
+            yield "learning_rate", rate
+        yield from super().automatic_settings()
+        yield "regularization", factor_strength
+        yield "bias_regularization", bias_strength
+
+    def initialize(self) -> None:
+        super().initialize()
+        self.scale.fit(self.data.values, (0, 1) if self.data_loss == Loss.LOG else None)
+        if self.settings.factors and self.item_factors.requires_grad:
+            # A taste that all users share gets the factors moving, and stands in for item biases where there are none.
+            self.user_factors.data[:, 0] += 0.5 if self.settings.item_biases else 1
+
+    def datamodule(self) -> RatingsDataModule:
+        return RatingsDataModule(self.data, self.batch_size)
+
+    def cost(self, z: Tensor, ratings: Tensor) -> Tensor:
+        targets = self.scale.targets(ratings)
+        if self.data_loss == Loss.LOG:
+            return binary_cross_entropy_with_logits(z, targets, reduction="sum")
+        return (targets - (z.sigmoid() if self.scale.sigmoid else z)).square().sum() / 2
+
+    def penalty(self, batch: Ratings) -> Tensor:
+        factors = self.user_factors[batch.users].square().sum() + self.item_factors[batch.items].square().sum()
+        biases = self.user_biases[batch.users].square().sum() + self.item_biases[batch.items].square().sum()
+        return (self.settings.regularization * factors + self.settings.bias_regularization * biases) / 2
+
+    def loss(self, batch: Ratings) -> Tensor:
+        return self.cost(self.logits(batch.users, batch.items, batch.times), batch.values) + self.penalty(batch)
+
+    def setup(self, stage: str) -> None:
+        self.offset = float(self.scale.offset)
+        self.targets = kernels.in_pieces(self.scale.targets, self.data.values)
+
+    def teardown(self, stage: str) -> None:
+        del self.targets
+
+    def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
+        """The tables that `features` refer to, and their λ."""
+        return (self.user_biases[:0], self.user_factors[:0], self.user_factors[:0]), 0.0
+
+    def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
+        """Features, where each of the batch's ratings is among them, and their targets."""
+        return Features(), batch.entries, self.targets
+
+    def fused_step(self, batch: Ratings) -> float | Tensor:
+        settings, (tables, feature_strength) = self.settings, self.feature_weights()
+        weights = Weights(self.user_factors, self.item_factors, self.user_biases, self.item_biases, *tables)
+        descent = Descent(
+            self.data_loss,
+            self.offset,
+            settings.learning_rate,
+            settings.regularization,
+            settings.bias_regularization,
+            feature_strength,
+            self.item_factors.requires_grad,
+            settings.item_biases,
+            torch.are_deterministic_algorithms_enabled(),
+        )
+        features, entries, targets = self.examples_of(batch)
+        return kernels.feature_sgd(weights, features, batch.users, batch.items, entries, targets, descent, batch.seed)
+
+    @cached_property
+    def user_prior(self) -> tuple[Tensor, Tensor]:
+        """The mean of the trained users' factors and bias, and how strongly a new user is drawn to it."""
+        trained = torch.column_stack([self.user_factors, self.user_biases]).detach()[self.data.seen.counts > 0]
+        variance, mean = torch.var_mean(trained, 0, correction=0)
+        noise = (
+            1
+            if self.data_loss == Loss.LOG
+            else UNEXPLAINED * self.scale.targets(self.data.values).var(correction=0) + 1e-6
+        )
+        return mean, noise / variance.clamp(min=1e-6)
+
+    def fold_in(self, new_users: Self) -> None:
+        """The most likely factors and bias under `user_prior`. Early stopping shrank the others more than λ says."""
+        data, (mean, precision) = new_users.data, self.user_prior
+        rest, user_side, item_side = new_users.sides(data.seen.rows, data.seen.indices, data.times)
+        partners, targets = pad(item_side, (0, 1), value=1), self.scale.targets(data.values)
+        start = rest + (user_side * item_side).sum(1) + partners @ mean
+
+        def derivatives(products: Tensor) -> tuple[Tensor, Tensor]:
+            if self.data_loss == Loss.SQUARED:
+                return targets - start - products, torch.ones_like(products)
+            chance = (start + products).sigmoid()
+            miss, slope = targets - chance, chance * (1 - chance)
+            return (miss, slope) if self.data_loss == Loss.LOG else (miss * slope, slope * slope)
+
+        rows = mean + newton_rows(
+            data.seen.indptr, partners, derivatives, precision, precision.new_zeros(data.user_count)
+        )
+        new_users.user_factors.copy_(rows[:, :-1])
+        new_users.user_biases.copy_(rows[:, -1])

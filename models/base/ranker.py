@@ -1,0 +1,153 @@
+"""Scores and top-k lists from any model, by the fastest route that it offers."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor
+
+from penchant import kernels
+from penchant.evaluation.directions import directions
+from penchant.kernels import Sparse
+from penchant.kernels.dense import dense_top_k
+from penchant.models.base.fallback import Fallback
+
+if TYPE_CHECKING:
+    from penchant.models.base.model import Model, Vectors
+
+FLOATS_AT_ONCE = 2**20  # gathered factors stay in cache
+SCORES_AT_ONCE = 2**22
+
+
+class Ranker:
+    """Keeps the model's vectors between calls, so make a new one after the weights change.
+
+    `time` is the moment that lists are for, in Unix seconds.
+    """
+
+    def __init__(self, model: Model, time: float | None = None, item_side: Ranker | None = None) -> None:
+        self.model, self.time, self.item_count, self.item_side = model, time, model.data.item_count, item_side
+        self._later: Ranker | None = None
+        self._directions: dict[str, tuple[Tensor, Any]] = {}
+
+    def at(self, time: float) -> Ranker:
+        """The last one is kept, for repeated calls at one moment."""
+        ranker = self._later if self._later and self._later.time == time else Ranker(self.model, time)
+        self._later = ranker
+        return ranker
+
+    def with_users_of(self, model: Model) -> Ranker:
+        """For a model that shares this one's item weights."""
+        return Ranker(model, self.time, self)
+
+    @cached_property
+    def vectors(self) -> Vectors | None:
+        with torch.no_grad():
+            if self.item_side is None or self.item_side.vectors is None:
+                return self.model.vectors(self.time)
+            users, offsets = self.model.user_vectors(self.time)
+            return self.item_side.vectors._replace(users=users, offsets=offsets)
+
+    @cached_property
+    def _catalogue(self) -> Any:
+        assert self.vectors is not None
+        return self.item_side._catalogue if self.item_side else kernels.catalogue(self.vectors.items.detach())
+
+    @cached_property
+    def _fallback_catalogue(self) -> Any:
+        return kernels.catalogue(self.fallback.item_scores[:, None])
+
+    def lists(self, users: Tensor, k: int, allowed: Tensor | None, exclude_seen: bool) -> tuple[Tensor, Tensor, Tensor]:
+        """`top_k` for any users, and which of them have rows. The others get the fallback's list."""
+        seen, known = self.model.data.seen, self.has_rows(users)
+        seen = seen if exclude_seen else Sparse(torch.zeros_like(seen.indptr), seen.indices)
+        if len(users) and known.all():
+            return *self.top_k(users, k, seen, allowed), known
+        trained = self.item_side or self
+        query = trained.fallback.item_scores.new_ones(1, 1)
+        items, scores = (
+            row.repeat(len(users), 1) for row in self._top_k_of(query, trained._fallback_catalogue, k, allowed)
+        )
+        if known.any():
+            items[known], scores[known] = self.top_k(users[known], k, seen, allowed)
+        return items, scores, known
+
+    def _top_k_of(self, query: Tensor, catalogue: Any, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        seen = self.model.data.seen
+        return kernels.top_k(query, catalogue, k, seen, seen.indptr.new_full((1,), -1), allowed)
+
+    @torch.no_grad()
+    def nearest(self, side: str, number: int, k: int) -> tuple[Tensor, Tensor]:
+        """The other users or items of highest cosine. Those whose factors were never trained are left out."""
+        if side == "item" and (listed := self.model.nearest_items(number)) is not None:
+            return listed[0][:k], listed[1][:k]
+        if side not in self._directions:
+            if (embeddings := self.model.embeddings(side)) is None:
+                raise self.model.cannot("find similar users or items")
+            unit = directions(embeddings)
+            self._directions[side] = unit, kernels.catalogue(unit)
+        (unit, catalogue), data = self._directions[side], self.model.data
+        allowed = (data.seen.counts if side == "user" else data.item_counts) > 0
+        allowed |= side == "item" and data.metadata.features is not None
+        allowed[number] = False
+        numbers, scores = self._top_k_of(unit[number : number + 1], catalogue, k, allowed)
+        return numbers[numbers >= 0], scores[numbers >= 0]
+
+    @cached_property
+    def fallback(self) -> Fallback:
+        return Fallback(self.model.data, ranking=self.model.feedback == "implicit")
+
+    def has_rows(self, users: Tensor) -> Tensor:
+        indptr = self.model.data.seen.indptr
+        users = users.where(users < len(indptr) - 1, -1)
+        return indptr[users + 1] > indptr[users]
+
+    @torch.no_grad()
+    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+        """The model's score, or the fallback's for an id that it does not know."""
+        users, items = users.where(self.has_rows(users), -1), items.where(items < self.item_count, -1)
+        rows = ((users >= 0) & (items >= 0)).nonzero().squeeze(1)
+        scores = (
+            self.fallback.predict(users, items)
+            if len(rows) < len(users)
+            else torch.empty(len(users), device=users.device)
+        )
+        _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
+        for part in rows.split(FLOATS_AT_ONCE // max(self.model.width, 32) + 1):
+            pairs = users.index_select(0, part), items.index_select(0, part)
+            scores.index_copy_(0, part, self.model.score_at(*pairs, None if times is None else times[part]).float())
+        return scores
+
+    @torch.no_grad()
+    def score_all(self, users: Tensor) -> Tensor:
+        """(users,) → (users, items)"""
+        if (scores := self.model.score_all(users)) is not None:
+            return scores
+        vectors = self.vectors
+        if vectors is not None and vectors.complete:
+            return self._linked(vectors.users[users] @ vectors.items.T, users)
+        items = torch.arange(self.item_count, dtype=torch.int32, device=users.device).repeat(len(users))
+        owners = users.repeat_interleave(self.item_count)
+        times = None if self.time is None else torch.full_like(items, self.time, dtype=torch.float64)
+        if vectors is None:
+            return self.predict(owners, items, times).view(len(users), self.item_count)
+        rest = self.model.pair_terms(owners, items, times).view(len(users), self.item_count)
+        return self._linked(vectors.users[users] @ vectors.items.T + rest, users)
+
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
+        with torch.no_grad():
+            if (lists := self.model.top_k(users, k, seen, allowed)) is not None:
+                return lists
+        if self.vectors is not None and self.vectors.complete:
+            queries = self.vectors.users.detach()[users]
+            items, products = kernels.top_k(queries, self._catalogue, k, seen, users, allowed)
+            return items, self._linked(products, users)
+        at_once = (SCORES_AT_ONCE if self.vectors is None else SCORES_AT_ONCE // 32) // self.item_count or 1
+        parts = [dense_top_k(self.score_all(part), k, seen.take(part)[0], allowed) for part in users.split(at_once)]
+        return torch.cat([items for items, _ in parts]), torch.cat([scores for _, scores in parts])
+
+    def _linked(self, products: Tensor, users: Tensor) -> Tensor:
+        assert self.vectors is not None
+        offsets = self.vectors.offsets
+        return self.model.link(products if offsets is None else products + offsets.detach()[users, None])

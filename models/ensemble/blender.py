@@ -1,0 +1,140 @@
+"""A linear blend and boosted trees, fitted by scikit-learn and kept as plain tensors."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import torch
+from threadpoolctl import threadpool_limits
+from torch import Tensor, nn
+
+from penchant import kernels
+
+LINEAR_ROWS = 500_000  # plenty for a few dozen weights
+
+
+class BlendRows(NamedTuple):
+    """Rows that no member trained on."""
+
+    inputs: Tensor  # the members' columns, then the meta-features
+    targets: Tensor
+    users: Tensor
+
+    def where(self, keep: Tensor | slice) -> BlendRows:
+        return BlendRows(*(column[keep] for column in self))
+
+
+class Blender(nn.Module):
+    """z = carry·line + offset + Σ trees(inputs, line), where the line is a blend of the members' columns.
+
+    For ratings the trees correct the line. For a chance z is a logit, and they take the line as one more input.
+    """
+
+    weights: Tensor  # of the line, and last its intercept
+    mix: Tensor  # carry and offset
+    features: Tensor  # as `kernels.forest` takes them
+    thresholds: Tensor
+    leaves: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("mix", torch.tensor([1.0, 0.0]))
+        self.register_buffer("features", torch.empty(0, 1, dtype=torch.int32))
+        for name, shape in {"weights": (0,), "thresholds": (0, 1), "leaves": (0, 1)}.items():
+            self.register_buffer(name, torch.empty(shape))
+
+    def line(self, inputs: Tensor) -> Tensor:
+        return (inputs[:, : len(self.weights) - 1] * self.weights[:-1]).sum(1) + self.weights[-1]
+
+    def forward(self, inputs: Tensor, users: Tensor) -> Tensor:
+        line = self.line(inputs)
+        z = self.mix[0] * line + self.mix[1]
+        if not len(self.leaves):
+            return z
+        rows, trees = torch.column_stack([line, inputs]), (self.features, self.thresholds, self.leaves)
+        if (
+            len({part.shape for part in trees}) > 1
+            or not 0 <= self.features.min() <= self.features.max() < rows.shape[1]
+        ):
+            raise ValueError("The trees are out of bounds.")  # the kernel does not check, and they may come from a file
+        return z + kernels.forest(rows, *trees)
+
+    def fit_line(self, blend_rows: BlendRows, columns: int, chance: bool) -> Self:
+        from sklearn.linear_model import LogisticRegression, Ridge  # slow to import, and serving does without
+
+        inputs, targets, _ = blend_rows.where(slice(None, None, len(blend_rows.users) // LINEAR_ROWS + 1))
+        deviations, means = torch.std_mean(inputs[:, :columns].double(), 0)
+        deviations = deviations.where(deviations > 0, 1)
+        # Ratings are fitted as a correction to the members' mean, so that few rows leave the blend near that.
+        even = 0 if chance else 1 / columns
+        targets = targets - even * inputs[:, :columns].sum(1)
+        line = LogisticRegression(max_iter=300) if chance else Ridge(alpha=30)
+        with threadpool_limits(torch.get_num_threads()):
+            line.fit(((inputs[:, :columns] - means) / deviations).numpy(), targets.numpy())
+        weights = torch.from_numpy(line.coef_).flatten() / deviations
+        self.weights = torch.cat(
+            [weights + even, torch.tensor(line.intercept_, device="cpu").view(1) - weights @ means]
+        ).float()
+        return self
+
+    def fit_trees(self, blend_rows: BlendRows, columns: int, chance: bool, settings: Any, seed: int) -> Self:
+        """On the first `columns` inputs. An eighth of the users decides when to stop."""
+        from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
+
+        line = self.line(blend_rows.inputs)
+        rows = torch.column_stack([line, blend_rows.inputs[:, :columns]]).numpy()
+        targets = (blend_rows.targets if chance else blend_rows.targets - line).numpy()
+        stops = (blend_rows.users.unique(return_inverse=True)[1] % 8 == 7).numpy()
+        if min(stops.sum(), (~stops).sum()) < 20 or np.ptp(targets[stops]) * np.ptp(targets[~stops]) == 0:
+            return self
+        booster = (HistGradientBoostingClassifier if chance else HistGradientBoostingRegressor)(
+            learning_rate=settings.learning_rate,
+            max_iter=settings.trees,
+            max_depth=settings.depth,
+            max_leaf_nodes=None,
+            min_samples_leaf=100,
+            l2_regularization=30 if chance else 300,
+            max_features=0.3,
+            early_stopping=True,
+            n_iter_no_change=20,
+            random_state=seed % 2**32,
+        )
+        with threadpool_limits(torch.get_num_threads()):
+            booster.fit(rows[~stops], targets[~stops], X_val=rows[stops], y_val=targets[stops])
+        return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not chance)
+
+    def take_trees(self, booster: Any, count: int, carry: bool) -> Self:
+        """scikit-learn has no public view of these trees, so a test holds this to its predictions."""
+        if count:
+            trees = [_completed(tree.nodes, booster.max_depth) for [tree] in booster._predictors[:count]]
+            self.features, self.thresholds, self.leaves = (
+                torch.from_numpy(np.stack(part)) for part in zip(*trees, strict=True)
+            )
+            self.mix = self.mix.new_tensor([carry, booster._baseline_prediction.item()])
+        return self
+
+
+def _completed(nodes: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """A tree with every leaf at full depth. A shallow leaf is repeated below itself."""
+    levels = [np.zeros(1, np.int64)]
+    for _ in range(depth):
+        level = nodes[levels[-1]]
+        levels.append(np.where(level["is_leaf"], levels[-1], [level["left"], level["right"]]).T.ravel())
+    inner = nodes[np.concatenate([[0], *levels[:-1]])]
+    thresholds = inner["num_threshold"].astype(np.float32)  # rounded down, so that no float32 changes sides
+    thresholds = np.where(thresholds > inner["num_threshold"], np.nextafter(thresholds, -np.inf), thresholds)
+    return inner["feature_idx"].astype(np.int32), thresholds, nodes["value"][levels[-1]].astype(np.float32)
+
+
+class CrossFitted(nn.Module):
+    """Scores each user by the blender that did not learn from their rows."""
+
+    def __init__(self, blenders: list[Blender]) -> None:
+        super().__init__()
+        self.blenders = nn.ModuleList(blenders)
+
+    def forward(self, inputs: Tensor, users: Tensor) -> Tensor:
+        z = inputs.new_empty(len(inputs))
+        for fold, blender in enumerate(self.blenders):
+            theirs = users % len(self.blenders) == fold
+            z[theirs] = blender(inputs[theirs], users[theirs])
+        return z

@@ -1,0 +1,196 @@
+"""The informative ensemble (Zheng, Chen, Liu, Yang, Yu 2012): trees over members' opinions and meta-features."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
+
+import torch
+from pydantic import Field, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+from torch.nn.functional import softsign
+
+from penchant import kernels
+from penchant.datamodules.data.dataset import Needs
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.settings import Feedback
+from penchant.kernels import Sparse
+from penchant.kernels.dense import dense_top_k
+from penchant.models.base.model import Model
+from penchant.models.base.ranker import Ranker
+from penchant.models.ensemble.blender import Blender
+from penchant.models.ensemble.meta_features import MetaFeatures
+
+Members = Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=32)]
+USERS_AT_ONCE = 512
+HEAD = 10
+
+
+class Pool(NamedTuple):
+    """What the members put forward for some users."""
+
+    users: Tensor
+    items: Sparse  # for each of `users`: every member's best unseen items, and the seen ones
+    levels: list[Tensor]  # for each member, its scores down each user's list
+
+
+def _count_above(levels: Tensor, rows: Tensor, scores: Tensor) -> Tensor:
+    """How many of its row's falling levels exceed each score, by bisection."""
+    size, first, flat = levels.shape[1], rows.long() * levels.shape[1], levels.flatten()
+    low = first.clone()
+    while size > 1:
+        low += size // 2 * (flat.index_select(0, low + size // 2) > scores)
+        size -= size // 2
+    return low - first + (flat.index_select(0, low) > scores)
+
+
+class Ensemble(Model, name="ensemble"):
+    """For ratings and labels, a `Blender` of the members' predictions.
+
+    For rankings, it gives the chance of a like for each item in the user's `Pool`. All other items follow, with
+    scores between −1 and 0, in the first member's order. The training run fits the members and the blender.
+    """
+
+    class Settings(Model.Settings):
+        optimizer: Literal["adam"] = "adam"  # unused: each member has its own
+        members: Members | None
+        usual_members: dict[Feedback, Members]
+        feedback: Feedback | None
+        blender: Literal["linear", "trees", "meta"] | None
+        candidates: Annotated[int, Field(ge=1, le=10_000)]
+        blend_folds: Annotated[int, Field(ge=0, le=100)] | None
+        trees: PositiveInt
+        depth: Annotated[int, Field(ge=1, le=12)]
+        learning_rate: PositiveFloat | None
+        trained: list[tuple[str, dict[str, Any]]] = []  # noqa: RUF012  # each member's class and settings, for loading
+
+    max_epochs = 0
+    limits: Tensor  # of the ratings
+
+    def __init__(self, data: Interactions, settings: Any, members: list[Model] | None = None) -> None:
+        super().__init__(data, settings)
+        self.feedback = settings.feedback  # type: ignore[misc]
+        kinds = [(Model.registry[name], values) for name, values in settings.trained]
+        self.listed = members or [kind(data, kind.Settings.model_validate(values)) for kind, values in kinds]
+        self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(data)
+        self.blender: nn.Module = Blender()
+        self.register_buffer("limits", torch.zeros(2))
+
+    @classmethod
+    def of(cls, members: list[Model], settings: Any) -> Self:
+        """Of trained members, with a blender yet to be fitted."""
+        trained, data = [(member.name, member.settings.model_dump()) for member in members], members[0].data
+        ensemble = cls(data, settings.model_copy(update={"trained": trained}), members).place(data.values.device)
+        ensemble.meta.initialize()
+        ensemble.limits = torch.stack(data.values.aminmax())
+        return ensemble.eval()
+
+    @classmethod
+    def needs(cls, settings: Any) -> Needs:
+        return Needs(settings.feedback, item_features=True, taxonomy=True)
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "learning_rate", 0.1 if self.settings.feedback == "implicit" else 0.05
+
+    @cached_property
+    def rankers(self) -> list[Ranker]:
+        return list(map(Ranker, self.listed))
+
+    @property
+    def member_columns(self) -> int:
+        return len(self.listed) * (3 if self.feedback == "implicit" else 1)
+
+    def averaging_blender(self) -> Blender:
+        """The members count alike: their predictions, or where a score lies in their lists."""
+        blender, each = Blender(), [0.0, 1.0, 0.0] if self.feedback == "implicit" else [1.0]
+        blender.weights = blender.mix.new_tensor([*each * len(self.listed), 0]) / len(self.listed)
+        return blender.to(self.device)
+
+    def inputs(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        opinions = [ranker.predict(users, items, times) for ranker in self.rankers]
+        opinions = [each.logit(1e-4) for each in opinions] if self.feedback == "labels" else opinions
+        return torch.column_stack([*opinions, self.meta(users, items, times)])
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.score_at(users, items, None)
+
+    def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        if self.feedback != "implicit":
+            z = self.blender(self.inputs(users, items, times), users)
+            return z.sigmoid() if self.feedback == "labels" else z.clamp(*self.limits)
+        distinct, places = users.unique(return_inverse=True)
+        pool, scores = self.pool(distinct), self._after_the_pool(self.rankers[0].predict(users, items))
+        pooled = kernels.find(pool.items, places, items) >= 0
+        scores[pooled] = self._chances(pool, places[pooled], items[pooled])
+        return scores
+
+    def pool(self, users: Tensor) -> Pool:
+        data, history = self.data, self.data.seen.take(users)[0]
+        lists = [ranker.top_k(users, self.settings.candidates, data.seen) for ranker in self.rankers]
+        listed = torch.cat([items for items, _ in lists], 1)
+        owners = torch.cat([(listed >= 0).nonzero()[:, 0], history.rows])
+        items = Sparse.from_pairs(owners, torch.cat([listed[listed >= 0], history.indices]), len(users))
+        lowest = [scores.masked_fill(best < 0, torch.inf).amin(1, True).nan_to_num(posinf=0) for best, scores in lists]
+        return Pool(
+            users, items, [scores.where(best >= 0, low) for (best, scores), low in zip(lists, lowest, strict=True)]
+        )
+
+    def pool_inputs(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
+        """Of each member: the score, where it lies between the foot and the head of its list, and its rank."""
+        users, columns = pool.users[places], []
+        for ranker, levels in zip(self.rankers, pool.levels, strict=True):
+            scores, foot = ranker.predict(users, items), levels[:, -1]
+            span = (levels[:, :HEAD].mean(1) - foot).clamp(min=1e-6)[places]
+            ranks = _count_above(levels, places, scores + 1e-4 * span)
+            columns += [scores, ((scores - foot[places]) / span).clamp(-3, 5), (ranks + 2).log()]
+        return torch.column_stack([*columns, self.meta(users, items, None)])
+
+    def _chances(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
+        return self.blender(self.pool_inputs(pool, places, items), pool.users[places]).sigmoid()
+
+    @staticmethod
+    def _after_the_pool(scores: Tensor) -> Tensor:
+        return (softsign(scores) - 1) / 2
+
+    def score_all(self, users: Tensor) -> Tensor | None:
+        return self._dense_scores(users) if self.feedback == "implicit" else None
+
+    def _dense_scores(self, users: Tensor) -> Tensor:
+        pool, scores = self.pool(users), self._after_the_pool(self.rankers[0].score_all(users))
+        scores[pool.items.rows, pool.items.indices] = self._chances(pool, pool.items.rows, pool.items.indices)
+        return scores
+
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor] | None:
+        if self.feedback != "implicit":
+            return None
+        lists = [self._reranked(some, k, seen, allowed) for some in users.split(USERS_AT_ONCE)]
+        return torch.cat([items for items, _ in lists]), torch.cat([scores for _, scores in lists])
+
+    def _reranked(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        pool = self.pool(users)
+        eligible = kernels.find(seen, users[pool.items.rows], pool.items.indices) < 0
+        offered = pool.items.where(eligible if allowed is None else eligible & allowed[pool.items.indices])
+        items, scores = offered.best(self._chances(pool, offered.rows, offered.indices), k)
+        for short in (offered.counts < k).nonzero().squeeze(1).split(max(2**22 // self.data.item_count, 1)):
+            if len(short):
+                everything, history = self._dense_scores(users[short]), seen.take(users[short])[0]
+                items[short], scores[short] = dense_top_k(everything, k, history, allowed)
+        return items, scores
+
+    def embeddings(self, side: str) -> Tensor | None:
+        return next((embeddings for member in self.listed if (embeddings := member.embeddings(side)) is not None), None)
+
+    def fold_in(self, new_users: Self) -> None:
+        for member, theirs in zip(self.listed, new_users.listed, strict=True):
+            member.fold_in(theirs)
+
+    def blank(self, data: Interactions) -> Self:
+        other = super().blank(data)
+        other.blender = self.blender
+        return other
+
+    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
+        return self.state_dict() | {
+            f"members.{position}.{name}": tensor
+            for position, member in enumerate(self.listed)
+            for name, tensor in member.weights_for(kept, users).items()
+        }

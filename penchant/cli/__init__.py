@@ -1,0 +1,1 @@
+"""The commands and their terminal output. Nothing else imports this package."""

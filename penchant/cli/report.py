@@ -1,0 +1,95 @@
+"""The results of a run, on stdout."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from penchant.errors import counted
+from penchant.serving.recommender import Recommender
+from penchant.serving.samples import samples
+from penchant.training.blending import BLENDS
+from penchant.training.testing import baseline_comparison
+
+SHOWN = (
+    "rmse",
+    "mae",
+    "log_loss",
+    "ndcg@10",
+    "recall@10",
+    "precision@10",
+    "map@10",
+    "mrr@10",
+    "hit_rate@10",
+    "ndcg@20",
+    "recall@20",
+    "coverage@10",
+    "popularity_bias@10",
+    "pairwise_accuracy",
+    "auc",
+    "percentile_rank",
+)
+
+
+def interval(figures: dict[str, float], name: str) -> str:
+    return f"{figures[f'{name}_low']:.4f} to {figures[f'{name}_high']:.4f}" if f"{name}_low" in figures else ""
+
+
+def show_results(recommender: Recommender, out: Path) -> None:
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if "test" in recommender.metrics:
+        _show_test(console, recommender.metrics)
+    if "blends" in recommender.metrics:
+        _show_blends(console, recommender.metrics["blends"], BLENDS[recommender.metrics["settings"]["blender"]])
+    console.print("\nSample recommendations")
+    for user, items in samples(recommender, users=3, k=3).items():
+        console.print(f"  {user}: {' | '.join(items)}")
+    console.print(f"\nSaved to {out}")
+
+
+def _show_blends(console: Console, blends: dict[str, dict[str, Any]], kept: str) -> None:
+    parts = [part for part in ("val", "test") if part in blends["linear"]]
+    name = next(iter(blends["linear"]["val"]))
+    table = Table(name, *parts, box=box.SIMPLE_HEAD, show_edge=False)
+    for blend, figures in blends.items():
+        table.add_row(
+            blend + " (kept)" * (blend == kept),
+            *(f"{figures[part][name]:.4f}" if part in figures else "" for part in parts),
+        )
+    console.print()
+    console.print(table)
+    if "test" in parts:
+        console.print("Of the members, only the best on validation is tested.")
+
+
+def _show_test(console: Console, metrics: dict[str, Any]) -> None:
+    test, baseline = metrics["test"], metrics["baseline"]
+    table = Table(
+        "test",
+        metrics["model"],
+        "95% interval",
+        "bias" if "rows" in test else "popular",
+        box=box.SIMPLE_HEAD,
+        show_edge=False,
+    )
+    for name in SHOWN:
+        if name in test:
+            table.add_row(name, f"{test[name]:.4f}", interval(test, name), f"{baseline.get(name, np.nan):.4f}")
+    console.print()
+    console.print(table)
+    users, items = (counted(test[f"cold_{side}s"], side) if test[f"cold_{side}s"] else "" for side in ("user", "item"))
+    if "rows" in test:
+        cold = " and ".join(filter(None, (users, items)))
+        console.print(f"On {counted(test['rows'], 'row')}{cold and f', which include {cold} with no training rows'}.")
+    else:
+        sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
+        console.print(f"Every item ranked for {counted(test['users'], 'user')}; {sampled}.")
+        if users:
+            console.print(f"Left out: {users} with no training rows.")
+        if items:
+            console.print(f"The test rows include {items} with no training rows.")
+    if doubt := baseline_comparison(metrics):
+        console.print(doubt)

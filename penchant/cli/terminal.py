@@ -1,0 +1,45 @@
+"""How every command behaves: notes on stderr, and a user's mistake as one message."""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from penchant.cli.startup import slow_imports
+from penchant.errors import InputError, Interrupted
+from penchant.training.environment import is_worker
+
+
+@contextmanager
+def notes() -> Iterator[None]:
+    log = logging.getLogger("penchant")
+    before, log.handlers = log.handlers, [logging.StreamHandler()]
+    log.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        log.handlers = before
+
+
+@contextmanager
+def command() -> Iterator[None]:
+    try:
+        with notes():
+            yield
+    except InputError as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError as error:
+        sys.exit(f"Error: out of memory. {error}")
+    except (KeyboardInterrupt, Interrupted) as stop:
+        print("Interrupted.", file=sys.stderr)
+        sys.exit(128 + (stop.args[0] if isinstance(stop, Interrupted) else signal.SIGINT))
+
+
+def serve_if_not_first() -> None:
+    """torchrun starts the same command on every rank. All but the first only do what the first sends them."""
+    if is_worker():
+        with slow_imports():
+            from penchant.training.launcher import serve
+        serve()
+        sys.exit()

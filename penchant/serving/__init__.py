@@ -1,0 +1,1 @@
+"""`Recommender` and its verbs, from raw ids to tables of results."""

@@ -1,0 +1,1 @@
+"""A training run, its callbacks, searches and distribution."""

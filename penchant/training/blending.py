@@ -1,0 +1,165 @@
+"""Training an ensemble. Its blender learns only from rows that the members who scored them had not seen."""
+
+import copy
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from penchant import kernels
+from penchant.datamodules.data import holdout
+from penchant.datamodules.data.dataset import Dataset
+from penchant.datamodules.data.holdout import HeldOut
+from penchant.datamodules.data.interactions import Interactions
+from penchant.errors import InputError
+from penchant.evaluation.evaluator import Evaluator, sample
+from penchant.models import Ensemble, Model
+from penchant.models.base.lifecycle import folded_in
+from penchant.models.base.ranker import Ranker
+from penchant.models.ensemble.blender import Blender, BlendRows, CrossFitted
+from penchant.models.ensemble.model import USERS_AT_ONCE
+from penchant.training import testing
+from penchant.training.config import RunConfig
+from penchant.training.fitting import Watcher
+from penchant.training.learner import Learner
+
+BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
+MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
+FEW_RATINGS, USUAL_FOLDS = 30_000, 5
+
+log = logging.getLogger(__name__)
+
+
+class Blending(Learner):
+    def __init__(self, run_config: RunConfig, dataset: Dataset, watch: Watcher) -> None:
+        super().__init__(run_config, watch)
+        given: Any = run_config.settings
+        self.dataset, self.feedback = dataset, dataset.feedback
+        configs = given.members or given.usual_members[self.feedback]
+        self.settings = given.model_copy(update={"feedback": self.feedback, "members": configs})
+        self.members = {
+            f"{position + 1} {member.name}": Learner(member, watch)
+            for position, member in enumerate(map(run_config.member, configs))
+        }
+        for member in self.members.values():
+            if (learns := member.config.model.feedback) not in (self.feedback, self.feedback == "labels" and "ratings"):
+                raise InputError(
+                    f"model.members: {member.config.name} learns from {learns}, and the ensemble from {self.feedback}. "
+                    "Choose members of one kind."
+                )
+        self.blenders: dict[str, Blender] = {}
+        self.figures: dict[str, dict[str, Any]] = {}
+
+    def validate(
+        self, data: Interactions, val: HeldOut, evaluator: Evaluator, stage: str
+    ) -> tuple[Model, dict[str, float]]:
+        """The validation rows teach the blender, so its figures there come from blenders of the other users."""
+        members = {name: each.validate(data, val, evaluator, f"{stage} {name}") for name, each in self.members.items()}
+        self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
+        self.best_member = self._best(list(members), evaluator)
+        ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
+        parts = [*self._blend_rows(ensemble, val), *self._blend_rows_of_folds(data, val, stage)]
+        blend_rows = BlendRows(*map(torch.cat, zip(*parts, strict=True)))
+
+        return ensemble, self._blend(ensemble, blend_rows, evaluator)
+
+    def _blend(self, ensemble: Ensemble, blend_rows: BlendRows, evaluator: Evaluator) -> dict[str, float]:
+        """Give the ensemble its blender, and return that kind's figures."""
+        folds = 2 if len(blend_rows.users) > 200_000 else 4
+        crossed = []
+        for fold in range(folds):
+            log.info(f"Blending {len(blend_rows.users):,} held-out pairs: fold {fold + 1} of {folds}")
+            crossed.append(self._blenders(ensemble, blend_rows.where(blend_rows.users % folds != fold)))
+        for blend, title in BLENDS.items():
+            ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
+            self.figures[title] = {"val": (figures := testing.figures(evaluator, ensemble))}
+            log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
+        best = self._best(list(BLENDS.values()), evaluator)
+        chosen = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
+        log.info("Blending all of them")
+        self.blenders = self._blenders(ensemble, blend_rows)
+        self.settings = self.settings.model_copy(update={"blender": chosen})
+        ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
+        ensemble.blender = self.blenders[chosen]
+        return self.figures[BLENDS[chosen]]["val"]
+
+    def _best(self, names: list[str], evaluator: Evaluator) -> str:
+        return (max if evaluator.higher_is_better else min)(
+            names, key=lambda name: self.figures[name]["val"][evaluator.monitor]
+        )
+
+    def _ensemble_on(self, data: Interactions, stage: str) -> Ensemble:
+        return Ensemble.of([each.fit(data, f"{stage} {name}") for name, each in self.members.items()], self.settings)
+
+    def _blend_rows_of_folds(self, data: Interactions, val: HeldOut, stage: str) -> Iterator[BlendRows]:
+        """Trees need more than a small validation part. Random folds resemble it only if it was random too."""
+        folds = self.settings.blend_folds
+        if folds is None:
+            is_random = self.dataset.split_method in ("random", "none") and self.dataset.val_rows is None
+            folds = USUAL_FOLDS * (self.feedback != "implicit" and is_random and len(val.rows) < FEW_RATINGS)
+        for fold, (rest, held_out) in enumerate(holdout.folds_of(data, folds * (folds > 1), self.config.run.seed)):
+            yield from self._blend_rows(self._ensemble_on(rest, f"{stage} fold {fold}"), held_out)
+
+    @torch.no_grad()
+    def _blend_rows(self, ensemble: Ensemble, held_out: HeldOut) -> Iterator[BlendRows]:
+        ensemble = folded_in(ensemble, held_out.known) if held_out.by_fold_in else ensemble
+        rows, warm = kernels.moved(held_out.rows, ensemble.device), ensemble.data.seen.counts > 0
+        if self.feedback != "implicit":
+            kept = sample(warm[rows.seen.rows].nonzero().squeeze(1), MAX_RATINGS)
+            users, times = rows.seen.rows[kept], None if rows.times is None else rows.times[kept]
+            yield kernels.moved(
+                BlendRows(ensemble.inputs(users, rows.seen.indices[kept], times), rows.values[kept], users), "cpu"
+            )
+            return
+        for users in sample((warm & (rows.positives.counts > 0)).nonzero().squeeze(1), MAX_USERS).split(USERS_AT_ONCE):
+            pool = ensemble.pool(users)
+            places, items = pool.items.rows, pool.items.indices
+            unseen = kernels.find(ensemble.data.seen, users[places], items) < 0
+            liked = kernels.find(rows.positives, users[places], items) >= 0
+            kept = unseen & (pool.items.sum_rows(liked.float()) > 0)[places]  # a pool with no like shows no order
+            inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
+            yield kernels.moved(BlendRows(inputs, liked[kept].float(), users[places[kept]]), "cpu")
+
+    def _blenders(self, ensemble: Ensemble, blend_rows: BlendRows) -> dict[str, Blender]:
+        columns, chance = ensemble.member_columns, self.feedback != "ratings"
+        if len(blend_rows.targets.unique()) < 2:
+            return dict.fromkeys(BLENDS, ensemble.averaging_blender())
+        line = Blender().fit_line(blend_rows, columns, chance)
+        blenders = {"linear": line} | {
+            blend: copy.deepcopy(line).fit_trees(blend_rows, count, chance, ensemble.settings, self.config.run.seed)
+            for blend, count in (("trees", columns), ("meta", blend_rows.inputs.shape[1]))
+        }
+        return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
+
+    def fit(self, data: Interactions, stage: str) -> Model:
+        if not self.blenders and (split := holdout.split(self.dataset, self.config.run.seed, always_validate=True)):
+            evaluator = testing.evaluator_for(split.val, split.train, self.feedback, self.config.device, final=False)
+            if evaluator is not None:
+                self.validate(split.train, split.val, evaluator, stage)
+                stage = "refit"
+        ensemble = self._ensemble_on(data, stage)
+        if not self.blenders:
+            log.warning("There are too few rows to fit a blender on, so the members are averaged.")
+        ensemble.blender = self.blenders[self.settings.blender] if self.blenders else ensemble.averaging_blender()
+        return ensemble
+
+    def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
+        log.info("Testing each blend")
+        results, chosen = super().test(model, held_out), model.blender
+        evaluator = testing.evaluator_for(held_out, model.data, self.feedback, model.device, final=True)
+        if evaluator is not None and self.blenders:
+            best = model.listed[list(self.members).index(self.best_member)]
+            self.figures[self.best_member]["test"] = evaluator.measure(Ranker(best))
+            for blend, blender in self.blenders.items():
+                model.blender = blender
+                figures = results["test"] if blender is chosen else evaluator.measure(Ranker(model))
+                self.figures[BLENDS[blend]]["test"] = figures
+            model.blender = chosen
+        return results
+
+    def summary(self) -> dict[str, Any]:
+        epochs = {name: member.epochs for name, member in self.members.items()}
+        return {"epochs": max(filter(None, epochs.values()), default=0), "member_epochs": epochs} | (
+            {"blends": self.figures} if self.figures else {}
+        )

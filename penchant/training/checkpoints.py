@@ -1,0 +1,82 @@
+"""Checkpoints between epochs, from which a run goes on exactly as it would have."""
+
+import signal
+import threading
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.fabric.utilities import move_data_to_device
+from lightning.pytorch.plugins import TorchCheckpointIO
+
+from penchant.errors import InputError, Interrupted
+from penchant.kernels import ranks
+from penchant.storage.atomic import replacing
+
+SECONDS = 60  # between checkpoints
+STOPS = signal.SIGINT, signal.SIGTERM
+
+
+class CheckpointFile(TorchCheckpointIO):
+    """Whole or absent, and on the first rank's disk alone. Lightning's own holds two more copies in memory."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        ours, *others = (
+            (ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))) or [{}])
+            if ranks.count() > 1
+            else [checkpoint]
+        )
+        if ours:
+            with replacing(Path(path)) as draft, draft.open("wb") as file:
+                try:
+                    torch.save(ours | {"other_ranks": others}, file)
+                except RuntimeError as error:  # how torch reports a full disk
+                    raise error.__context__ or error from None
+
+    def load_checkpoint(self, path: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
+        if ranks.rank():
+            return ranks.receive()
+        checkpoint = super().load_checkpoint(path, *arguments, **keywords)
+        if len(others := checkpoint.pop("other_ranks")) != ranks.count() - 1:
+            raise InputError(f"{path} is of a job with {len(others) + 1} ranks. Resume it with as many.")
+        for rank, state in enumerate(others, 1):
+            ranks.send(state, rank)
+        return checkpoint
+
+
+class Checkpoint(Callback):
+    """Saves about once a minute, when a fit ends, and when Ctrl-C or SIGTERM asks it to stop.
+
+    A request waits for the end of the epoch, unless the last epoch is saved already or it comes a second time.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path, self.finished, self.is_saved, self.request = path, False, False, 0
+
+    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+        trainer.should_stop, self.saved_at, self.is_saved = self.finished, monotonic(), self.path.exists()
+        if ranks.rank() == 0 and threading.current_thread() is threading.main_thread():
+            for stop in STOPS:
+                signal.signal(stop, self._asked_to_stop)  # the end of the fit puts the old ones back
+
+    def _asked_to_stop(self, number: int, _: Any) -> None:
+        if self.request or self.is_saved:
+            raise Interrupted(number)
+        self.request = number
+
+    def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.finished, self.is_saved = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs, False
+        due = self.finished or self.request > 0 or monotonic() - self.saved_at > SECONDS
+        if ranks.total(due) if ranks.count() > 1 else due:
+            trainer.save_checkpoint(self.path, weights_only=False)
+            self.saved_at, self.is_saved = monotonic(), True
+            if self.request:
+                raise Interrupted(self.request)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"finished": self.finished}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.finished = state_dict["finished"]

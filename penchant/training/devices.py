@@ -1,0 +1,50 @@
+"""Which device a job runs on, and whether it fits there."""
+
+from typing import Any
+
+import torch
+
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.limits import free_memory, require_memory
+from penchant.errors import InputError
+from penchant.models import Model
+
+WEIGHT_COPIES = 5  # the weights, the best so far, and the kernels' pending steps or solver vectors
+BYTES_PER_INTERACTION = 48  # the matrix, its transpose, and the weights and targets of both
+WORKING_BYTES = 2**30  # a slice of an epoch, and validation
+
+
+has_gpu = torch.cuda.is_available
+
+
+def choose_device(name: Any = None) -> torch.device:
+    """The current CUDA device if there is one, unless told "cpu"."""
+    name = str(name or "auto")
+    if name == "cpu" or (name == "auto" and not has_gpu()):
+        return torch.device("cpu")
+    if name not in ("auto", "gpu", "cuda"):
+        raise InputError(
+            f"The device {name} is not supported. Choose auto, cpu or cuda, and a card by CUDA_VISIBLE_DEVICES."
+        )
+    if not has_gpu():
+        raise InputError(f"The device {name} was asked for, but torch finds no CUDA device. Choose cpu or auto.")
+    return torch.device("cuda", torch.cuda.current_device())
+
+
+def free_bytes(device: torch.device) -> float:
+    if device.type == "cpu":
+        return free_memory()
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def refuse_if_too_large(kind: type[Model], settings: Any, data: Interactions, device: torch.device) -> None:
+    """On a CPU this is the least that the job could take, so that none that fits is refused."""
+    weights = 4 * (data.user_count + data.item_count) * getattr(settings, "factors", 0)
+    working = kind.training_bytes(data, settings)
+    if device.type == "cpu":
+        needed, elsewhere = weights * (1 if settings.optimizer == "fused" else 3) + working, "or a larger machine"
+    else:
+        needed = WEIGHT_COPIES * weights + working + BYTES_PER_INTERACTION * len(data) + WORKING_BYTES
+        elsewhere = "a larger card, or the CPU with trainer.accelerator=cpu"
+    job = f"Training on {data.user_count:,} users, {data.item_count:,} items and {len(data):,} interactions on {device}"
+    require_memory(needed, job, f"Use fewer factors, data.k_core, {elsewhere}.", free_bytes(device))

@@ -1,0 +1,145 @@
+"""The processes of a distributed job. The first rank runs the command, and the others run what it sends them.
+
+So ranks never differ in their settings, and only one reads the data or writes a file.
+"""
+
+import atexit
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+import torch
+import torch.distributed as dist
+
+from penchant.errors import Diverged, InputError, RankLost
+from penchant.kernels import ranks
+from penchant.training.checkpoints import STOPS
+from penchant.training.environment import world_size
+from penchant.training.global_state import thread_limit
+
+STARTING, WAITING = timedelta(minutes=5), timedelta(hours=12)  # the first rank may read or test for a long time
+
+
+def _join(cuda: bool, **rendezvous: Any) -> None:
+    dist.init_process_group("gloo", timeout=STARTING, **rendezvous)
+    ranks.groups["cpu"] = dist.new_group(backend="gloo", timeout=WAITING)
+    [cuda, *_] = ranks.pooled(cuda)
+    if cuda:
+        torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
+        ranks.groups["cuda"] = dist.new_group(backend="nccl")
+
+
+def _leave(politely: bool = True) -> None:
+    if ranks.groups:
+        for rank in range(1, ranks.count()) if politely else ():
+            ranks.send(None, rank)
+        ranks.groups.clear()
+        dist.destroy_process_group()
+
+
+def _is_lost_rank(error: Exception) -> bool:
+    """gloo raises a plain RuntimeError, which only its text tells from any other."""
+    return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error).lower())
+
+
+def serve(**rendezvous: Any) -> None:
+    """The life of every rank but the first, which also decides when an interrupted job stops."""
+    try:
+        _join(False, **rendezvous)
+        for stop in STOPS:
+            signal.signal(stop, signal.SIG_IGN)
+        while job := ranks.receive():
+            work, share, threads = job
+            try:
+                with thread_limit(threads):
+                    work(share)
+            except Diverged:  # on every rank at once, and the first reports it
+                continue
+        dist.destroy_process_group()
+    except Exception as error:
+        if not _is_lost_rank(error):
+            print(
+                f"Rank {ranks.rank()}: {error if isinstance(error, InputError) else traceback.format_exc()}",
+                file=sys.stderr,
+            )
+        os._exit(1)  # closing a broken group can wait for ever
+
+
+@contextmanager
+def _local_ranks(count: int, cuda: bool) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="penchant-ranks-") as folder:
+        meeting = (Path(folder) / "rendezvous").as_uri()
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+        workers = [
+            subprocess.Popen(
+                [sys.executable, "-m", __name__, meeting, str(count)], env=environment | {"LOCAL_RANK": str(rank)}
+            )
+            for rank in range(1, count)
+        ]
+        try:
+            _join(cuda, init_method=meeting, rank=0, world_size=count)
+            yield
+        finally:
+            for worker in workers:
+                worker.kill()
+                worker.wait()
+            _leave(politely=False)
+
+
+@contextmanager
+def assembled(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
+    """Under torchrun the ranks are its processes. Otherwise this one starts `devices` − 1 more."""
+    started, cuda = world_size(), device.type == "cuda"
+    if started == 1 and nodes > 1:
+        raise InputError(f"trainer.num_nodes={nodes} needs torchrun --nnodes={nodes}, started on each machine.")
+    if started > 1 and (started % nodes or (devices > 1 and devices * nodes != started)):
+        raise InputError(f"torchrun started {started} ranks, and not trainer.devices × trainer.num_nodes.")
+    if cuda and devices > torch.cuda.device_count():
+        raise InputError(f"{devices} devices were asked for, but torch finds {torch.cuda.device_count()} cards.")
+    if started == devices == 1:
+        yield
+        return
+    try:
+        if started == 1:
+            with _local_ranks(devices, cuda):
+                yield
+            return
+        if not ranks.groups:  # one group serves every trial of a sweep
+            _join(cuda)
+            atexit.register(_leave)
+        yield
+    except Exception as error:
+        if _is_lost_rank(error):
+            raise RankLost("Another rank has died, or cannot be reached.") from None
+        raise
+
+
+@contextmanager
+def working[Job](work: Callable[[Job], Any], shares: Iterable[Job]) -> Iterator[Job]:
+    """The other ranks each run `work(share)`, and this one gets the first share. Local ones divide its threads."""
+    threads = torch.get_num_threads()
+    threads = threads if world_size() > 1 else max(threads // ranks.count(), 1)
+    try:
+        ours = next(remaining := iter(shares))
+        for rank in range(1, ranks.count()):
+            ranks.send((work, next(remaining), threads), rank)
+        del remaining, shares  # which may hold a whole model
+        with thread_limit(threads):
+            yield ours
+    except Diverged:
+        raise
+    except BaseException:
+        _leave(politely=False)  # the others are in the middle of the job, and end when the group does
+        raise
+
+
+if __name__ == "__main__":
+    serve(init_method=sys.argv[1], world_size=int(sys.argv[2]), rank=int(os.environ["LOCAL_RANK"]))

@@ -1,0 +1,169 @@
+"""`sweep=optuna`: a search of one model's settings, on data that is read and split once."""
+
+import copy
+import logging
+import shlex
+import shutil
+import zlib
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import optuna
+from lightning import Callback, LightningModule, Trainer
+from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, JournalStorage
+from optuna.trial import TrialState
+
+from penchant.errors import Diverged, InputError, TooLarge
+from penchant.evaluation.monitors import HIGHER_IS_BETTER, MONITORS
+from penchant.kernels import ranks
+from penchant.storage.run_folder import RunFolder, identity
+from penchant.training.config import RunConfig
+from penchant.training.fitting import Outputs
+from penchant.training.pipeline import train
+from penchant.training.preparation import prepared
+
+STARTUP_TRIALS = 8  # drawn at random, and never pruned
+ENDED = TrialState.COMPLETE, TrialState.PRUNED
+NOT_FOR_THE_BEST = "sweep", "out", "overwrite", "resume", "refit", "hydra"
+
+log = logging.getLogger(__name__)
+
+
+class Pruning(Callback):
+    """Ends a trial that trails most others at the same epoch, once it has had time to get going."""
+
+    def __init__(self, trial: optuna.Trial, monitor: str) -> None:
+        self.trial, self.monitor = trial, monitor
+
+    def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
+        self.trial.report(float(trainer.callback_metrics[f"val/{self.monitor}"]), trainer.current_epoch)
+        if trainer.current_epoch >= getattr(module, "patience", 0) and self.trial.should_prune():
+            raise optuna.TrialPruned(f"pruned at epoch {trainer.current_epoch + 1}")
+
+
+def suggested(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
+    """A list holds choices. A range is searched on a log scale, unless it includes 0."""
+    return {
+        name: trial.suggest_categorical(name, values)
+        if isinstance(values, list)
+        else trial.suggest_float(name, values["low"], values["high"], log=values["low"] > 0)
+        for name, values in space.items()
+    }
+
+
+def rounded(settings: dict[str, Any]) -> dict[str, Any]:
+    """So that the printed command is short, and is exactly what ran."""
+    return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}
+
+
+def _about_the_model(overrides: list[str]) -> list[str]:
+    return [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
+
+
+def folder_name(name: str, overrides: list[str]) -> str:
+    """Jobs share a search if they differ only in `sweep.*`, and a resumed one finds it again."""
+    settings = sorted(each for each in _about_the_model(overrides) if not each.startswith("threads="))
+    return f"{name}-{zlib.crc32(' '.join(settings).encode()):08x}"
+
+
+class Search:
+    def __init__(self, name: str, config: dict[str, Any], overrides: list[str], out: Path) -> None:
+        """`out` is the user's, which holds this search's folder in a sweep."""
+        self.run_config, self.config, self.out = RunConfig.from_config(name, config), config, out
+        assert self.run_config.run.sweep is not None
+        self.sweep, self.folder = self.run_config.run.sweep, Path(config["out"]).expanduser()
+        self.overrides = _about_the_model(overrides)
+        fixed = {each.partition("=")[0].removeprefix("model.") for each in overrides}
+        self.is_shared = "sweep.worker" in fixed
+        self.space = {name: values for name, values in self.run_config.search.items() if values and name not in fixed}
+        if not self.space:
+            raise InputError(f"{name} has no setting left to search. List some under `search` in its config.")
+
+    def run(self) -> float:
+        with prepared(self.run_config, self.out) as (self.dataset, split):
+            if split is None:
+                raise InputError("A search needs rows to validate on. Give more rows, a data.split or data.val_path.")
+            self.split, self.dataset.test = replace(split, test=None), None  # no trial can be chosen by its test
+            self.monitor = MONITORS[self.dataset.feedback]
+            study = self._study()
+            if len(study.get_trials(False, ENDED)) < self.sweep.trials:
+                limit = optuna.study.MaxTrialsCallback(self.sweep.trials, (*ENDED, TrialState.RUNNING))
+                study.optimize(self._trial, timeout=self.sweep.minutes and 60 * self.sweep.minutes, callbacks=[limit])
+        return self._conclude(study)
+
+    def _study(self) -> optuna.Study:
+        """A journal file, which workers on a shared disk can append to together."""
+        run, journal = self.run_config.run, self.folder / "journal.log"
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        if journal.exists() and run.overwrite and not run.resume:
+            if self.is_shared:
+                raise InputError(
+                    "Workers cannot overwrite a search, since one might delete another's. Choose another out."
+                )
+            for trial_folder in self.folder.glob("[0-9]*/checkpoints/run.json"):
+                shutil.rmtree(trial_folder.parents[1])
+            journal.unlink()
+        try:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            storage = JournalStorage(JournalFileBackend(str(journal), JournalFileOpenLock(str(journal), 5)))
+        except OSError as error:
+            raise InputError(f"{journal} cannot be written: {error.strerror}.") from None
+        study = optuna.create_study(
+            storage=storage,
+            study_name="search",
+            direction="maximize" if self.monitor in HIGHER_IS_BETTER else "minimize",
+            pruner=optuna.pruners.PercentilePruner(60, STARTUP_TRIALS, n_min_trials=3),
+            load_if_exists=True,
+        )
+        ours = [trial for trial in study.trials if trial.user_attrs.get("worker") == self.sweep.worker]
+        if ours and not run.resume:
+            raise InputError(f"{self.folder} holds a search. Choose another out, or set resume=true or overwrite=true.")
+        wanted = identity(self.dataset.fingerprint(), self.config)
+        if study.user_attrs.get("identity", wanted) != wanted:
+            raise InputError(f"The search in {self.folder} had other data or settings. Repeat them, or change out.")
+        study.set_user_attr("identity", wanted)
+        for trial in ours:
+            if trial.state == TrialState.RUNNING:  # it was killed
+                study.tell(trial.number, state=TrialState.FAIL)
+        seed = (run.seed + 1000 * self.sweep.worker + len(ours)) % 2**32
+        study.sampler = optuna.samplers.TPESampler(n_startup_trials=STARTUP_TRIALS, seed=seed)
+        return study
+
+    def _trial(self, trial: optuna.Trial) -> float:
+        """The first has the defaults, so a search never ends worse than no search."""
+        trial.set_user_attr("worker", self.sweep.worker)
+        earlier = trial.study.get_trials(False, (*ENDED, TrialState.RUNNING))
+        is_first = all(other.number >= trial.number for other in earlier)
+        settings, config = {} if is_first else rounded(suggested(trial, self.space)), copy.deepcopy(self.config)
+        config["model"] |= settings
+        config |= {"out": str(self.folder / str(trial.number)), "refit": False, "resume": False, "overwrite": True}
+        run_config = RunConfig.from_config(self.run_config.name, config)
+        folder = RunFolder(run_config, config)
+        folder.begin(self.dataset.fingerprint())
+
+        def watch(stage: str) -> Outputs:
+            pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" and ranks.count() == 1 else []
+            return Outputs(logger=folder.logger(stage), callbacks=pruning)
+
+        tried = " ".join(f"{name}={value}" for name, value in settings.items()) or "the defaults"
+        try:
+            recommender = train(run_config, self.dataset, self.split, watch)
+        except (Diverged, TooLarge, optuna.TrialPruned) as error:
+            log.info(f"Trial {trial.number}, with {tried}: {error}")
+            raise optuna.TrialPruned from None
+        folder.finish(recommender)
+        value = recommender.metrics["val"][self.monitor]
+        others = [other.values[0] for other in trial.study.get_trials(False, (TrialState.COMPLETE,))]
+        is_best = value == (max if self.monitor in HIGHER_IS_BETTER else min)([value, *others])
+        log.info(f"Trial {trial.number}: {self.monitor} {value:.4f}{', the best yet,' * is_best} with {tried}")
+        return value
+
+    def _conclude(self, study: optuna.Study) -> float:
+        if not study.get_trials(False, (TrialState.COMPLETE,)):
+            raise InputError(f"No trial in {self.folder} has ended with a model. Their reasons are above.")
+        best = study.best_trial
+        chosen = [f"model.{name}={value}" for name, value in rounded(best.params).items()]
+        print(f"\nTrial {best.number} is the best, with {self.monitor} {best.value:.4f} on validation. To train it:")
+        print(shlex.join(["penchant", "train", *self.overrides, *chosen]))
+        return study.best_value

@@ -1,0 +1,87 @@
+"""What TensorBoard shows of a finished run, besides its curves."""
+
+import html
+import re
+from typing import Any
+
+import numpy as np
+import torch
+from lightning.pytorch.loggers import TensorBoardLogger
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from torch.utils.tensorboard.summary import hparams
+
+from penchant.serving.recommender import Recommender
+from penchant.serving.samples import samples
+
+PROJECTED_ITEMS = 2000  # the most popular ones
+HISTOGRAM_VALUES = 100_000
+
+
+def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None:
+    metrics, model, writer = recommender.metrics, recommender.model, logger.experiment
+    parts = [(part, metrics.get(part, {})) for part in ("val", "test", "baseline")]
+    results = {
+        f"whole_run/{part}/{name}": value
+        for part, figures in parts
+        for name, value in figures.items()
+        if isinstance(value, float) and not name.endswith(("_low", "_high"))
+    }
+    _log_settings(writer, {"model": metrics["model"], **metrics["settings"], "seed": seed})
+    for name, value in (results | {"whole_run/epochs": metrics["epochs"]}).items():
+        writer.add_scalar(name, value, 0)
+    for name, weights in model.named_parameters():
+        if weights.numel():
+            writer.add_histogram(
+                f"weights/{name}",
+                weights.detach().view(-1)[:: weights.numel() // HISTOGRAM_VALUES | 1],
+                metrics["epochs"],
+                bins=60,
+            )
+    # Numbered, so that no user's id is left here when they are forgotten.
+    rows = [
+        f"| {number} | {' · '.join(map(_inert, items))} |"
+        for number, items in enumerate(samples(recommender, users=8, k=5).values(), 1)
+    ]
+    writer.add_text("sample recommendations", "\n".join(["| sample | items |", "|---|---|", *rows]))
+    for name, curve in metrics.get("breakdown", {}).items():
+        writer.add_image(f"test/{name}", _picture(name, curve), dataformats="HWC")
+    with torch.no_grad():
+        factors = model.embeddings("item")
+    if factors is not None and factors.shape[1] > 1:
+        numbers = model.data.item_counts.argsort(descending=True, stable=True)[:PROJECTED_ITEMS]
+        ids, titles = recommender.items.text.take(numbers.cpu().numpy()).to_pylist(), model.data.metadata.titles
+        named = ids if titles is None else titles.take(numbers.cpu().numpy()).to_pylist()
+        labels = [" ".join((title or item).split()) for title, item in zip(named, ids, strict=True)]
+        writer.add_embedding(factors[numbers].detach().cpu(), labels, tag="items")
+    logger.finalize("success")
+
+
+def _log_settings(writer: Any, settings: dict[str, Any]) -> None:
+    """Without the list of columns that Lightning adds: TensorBoard would show only one run's, for every model."""
+    plain = {name: value if isinstance(value, int | float) else str(value) for name, value in settings.items()}
+    for summary in hparams(plain, {})[1:]:
+        writer.file_writer.add_summary(summary)
+
+
+def _inert(text: str) -> str:
+    """Ids and titles stay text in TensorBoard's Markdown."""
+    return re.sub(r"[|*_`\[\]\\!\n]", lambda found: f"&#{ord(found[0])};", html.escape(text))
+
+
+def _picture(name: str, curve: dict[str, Any]) -> np.ndarray:
+    figure = Figure(figsize=(5, 3.4), dpi=100)
+    figure.subplots_adjust(left=0.15, bottom=0.16, right=0.96, top=0.9)
+    axes = figure.add_subplot(title=name, xlabel=curve["x_label"], ylabel=curve["y_label"])
+    if name == "calibration":
+        axes.plot(curve["x"], curve["x"], color="silver")
+        axes.plot(curve["x"], curve["y"], marker="o")
+    else:
+        bars = axes.bar(
+            [f"{count:.0f}" if count < 1000 else f"{count // 1000:.0f}k" for count in curve["x"]], curve["y"]
+        )
+        axes.bar_label(bars, [f"{rows:,}" for rows in curve["rows"]], fontsize=6)
+        axes.set_title(f"{name}, with the test rows in each bar")
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return np.asarray(canvas.buffer_rgba())[..., :3]

@@ -20,8 +20,7 @@ from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.sorting import by_pair
 from penchant.datamodules.data.splits import check_split
 from penchant.datamodules.reading.formats import Reading, read
-from penchant.datamodules.reading.item_table import ItemReading, read_item_table
-from penchant.datamodules.reading.kddcup_items import read_taxonomy
+from penchant.datamodules.reading.item_table import ItemReading, read_items
 from penchant.datamodules.reading.sources import refuse_overlap
 from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
@@ -86,9 +85,7 @@ class Dataset:
             settings = settings.model_copy(update={"min_value": 3.5})
         value = events.plays if self.feedback == "implicit" else events.rating
         reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
-        return replace(reading, label=DEMO, columns={}), replace(
-            read_item_table(service.item_table(), settings), columns={}
-        )
+        return replace(reading, label=DEMO, columns={}), read_items(service.item_table(), settings)
 
     def _read(self, source: Any) -> Reading:
         return read(source, self.settings, self.feedback)
@@ -115,7 +112,7 @@ class Dataset:
             raise InputError(
                 f"{table.label} lists no item of {self.label}: ids are {samples}. Set data.item_columns.id."
             )
-        if needs.item_features and (table.numbers or table.categories):
+        if needs.item_features and table.features:
             self.items, _ = self.items.extended(table.ids)
         return table.metadata(self.items, needs.item_features, needs.taxonomy)
 
@@ -168,12 +165,6 @@ class Dataset:
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""
         return self.merge(self.with_validation(self.rows))
-
-
-def read_items(source: Any, settings: DataSettings) -> ItemReading:
-    if settings.format == "kddcup" and not str(source).endswith((".csv", ".tsv", ".parquet")):
-        return read_taxonomy(source, settings.encoding)
-    return read_item_table(source, settings)
 
 
 def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:

@@ -1,12 +1,17 @@
 """What is known about items, by dense id."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
-from torch import Tensor
-from torch.nn.functional import pad
 
-from penchant.kernels import Sparse
+# Titles and columns are used while serving, which must not wait for torch.
+lazy from torch.nn.functional import pad
+
+if TYPE_CHECKING:  # a dataclass looks at its annotations, which would set off a lazy import
+    from torch import Tensor
+
+    from penchant.kernels import Sparse
 
 
 @dataclass(frozen=True)
@@ -24,12 +29,17 @@ class ItemMetadata:
     features: Tensor | None = None  # (items, features)
     feature_names: tuple[str, ...] = ()
     taxonomy: Taxonomy | None = None
+    # Every column of the item table, as float64, bool, string or list<string>: a row for each item, null if unknown.
+    columns: pa.Table | None = None
 
     def padded(self, items: int) -> ItemMetadata:
         """For a larger catalogue, of whose new items nothing is known."""
-        titles, features, taxonomy = self.titles, self.features, self.taxonomy
+        titles, features, taxonomy, columns = self.titles, self.features, self.taxonomy, self.columns
         if titles is not None:
             titles = pa.concat_arrays([titles, pa.nulls(items - len(titles), titles.type)])
+        if columns is not None:
+            unknown = [pa.nulls(items - len(columns), kind) for kind in columns.schema.types]
+            columns = pa.concat_tables([columns, pa.table(unknown, schema=columns.schema)]).combine_chunks()
         if features is not None:
             features = pad(features, (0, 0, 0, items - len(features)))
         if taxonomy is not None:
@@ -38,4 +48,4 @@ class ItemMetadata:
                 taxonomy.node_items,
                 pad(taxonomy.levels, (0, items - len(taxonomy.levels))),
             )
-        return ItemMetadata(titles, features, self.feature_names, taxonomy)
+        return ItemMetadata(titles, features, self.feature_names, taxonomy, columns)

@@ -44,7 +44,7 @@ class DataSettings(Settings):
     path: Any
     val_path: Any
     test_path: Any
-    format: Literal["table", "adjacency", "triples", "kddcup"]
+    format: Literal["table", "adjacency", "sequences", "triples", "kddcup"]
     columns: Columns
     items: Any
     item_columns: ItemColumns
@@ -62,6 +62,11 @@ class DataSettings(Settings):
     holdout: Annotated[float, AfterValidator(_share_or_count)]
     fold: NonNegativeInt | None
     folds: Annotated[int, Field(ge=2, le=100)]
+
+    @property
+    def calendar(self) -> bool:
+        """Whether times are Unix seconds. In sequences they are positions, which have no date."""
+        return self.format != "sequences"
 
     def without_sources(self) -> DataSettings:
         """How the data was read, and not where it was."""

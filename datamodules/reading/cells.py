@@ -12,6 +12,7 @@ from numpy import ndarray
 
 from penchant.datamodules.data.ids import Ids, distinct_cells, is_text
 from penchant.datamodules.data.limits import MAX_ID_LENGTH, MAX_IDS, require_count
+from penchant.datamodules.reading.numbers import parse_numbers
 from penchant.datamodules.reading.table import Table
 from penchant.errors import InputError
 
@@ -19,7 +20,6 @@ MAX_VALUE = 1e12  # sums of squares must stay within float32
 ROWS_AT_ONCE = 2**20
 LATEST_SECOND = 1e11  # the year 5138: larger times count in finer units
 SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
-GROUP_MARKS = "' \u00a0\u202f"
 CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
 
 
@@ -100,25 +100,17 @@ class Cells:
 
     def _parsed_numbers(self, decimal: str | None) -> ndarray:
         text, places = self._distinct_text()
-        text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
-        readings = {"point": _read_numbers(text, ".", ","), "comma": _read_numbers(text, ",", ".")}
-        if (
-            not self.table.may_group_by_points
-            and np.isfinite(readings["point"]).all()
-            and not text.str.contains(",").any()
-        ):
-            decimal = decimal or "point"
-        hint = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
-        numbers = (
-            readings[decimal] if decimal else self._only_reading(readings["point"], readings["comma"], places, hint)
-        )
-        return numbers.astype(np.float32)[places]
+        parsed = parse_numbers(text, decimal, self.table.may_group_by_points)
+        if parsed.doubtful is not None:
+            hint = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
+            self.refuse(parsed.doubtful[places], hint)
+        return parsed.values.astype(np.float32)[places]
 
     def _parsed_times(self, day_first: bool | None) -> ndarray:
         with suppress(pa.ArrowInvalid):
             return _epoch_seconds(_filled(self.column, pa.float64(), safe=True))
         text, places = self._distinct_text()
-        numbers = _read_numbers(text, ".", ",")
+        numbers = parse_numbers(text, "point", False).values
         if np.isfinite(numbers).mean() > 0.5:
             return _epoch_seconds(numbers.copy())[places]
         seconds = _seconds(pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce"))
@@ -144,13 +136,6 @@ def _filled(column: pa.ChunkedArray, kind: pa.DataType, safe: bool) -> ndarray:
     for start in range(0, len(column), ROWS_AT_ONCE):
         numbers[start : start + ROWS_AT_ONCE] = column.slice(start, ROWS_AT_ONCE).cast(kind, safe=safe).to_numpy()
     return numbers
-
-
-def _read_numbers(text: pd.Series, decimal: str, thousands: str) -> ndarray:
-    grouped = text.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}([{thousands}{GROUP_MARKS}]\d{{3}})+(\{decimal}\d*)?")
-    text = text.where(~grouped, text.str.replace(rf"[^-+\d\{decimal}]", "", regex=True))
-    text = text.mask(text.str.contains(thousands, regex=False)).str.replace(decimal, ".")
-    return pd.to_numeric(text, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
 def _read_dates(text: pd.Series, order: str) -> ndarray:

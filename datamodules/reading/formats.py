@@ -16,7 +16,7 @@ from penchant.datamodules.reading.adjacency import read_lists
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
 from penchant.datamodules.reading.sources import files_of, open_table
-from penchant.datamodules.reading.table import MANY_ROWS, Table, for_each_column
+from penchant.datamodules.reading.table import MANY_ROWS, NoRows, Table, for_each_column
 from penchant.errors import InputError
 
 
@@ -59,7 +59,7 @@ def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
     require_room_for_rows(table.expected_rows, table.label)
     columns = table.read(roles)
     if not len(columns):
-        raise InputError(f"{table.label} has no rows.")
+        raise NoRows(f"{table.label} has no rows.")
     return {role: Cells(table, role, columns[role]) for role in roles}
 
 
@@ -118,7 +118,7 @@ def _read_matrix(source: Any) -> Reading:
         require_count(count, MAX_IDS, things, "The matrix", "For sparse ids, give a DataFrame of users and items.")
     matrix = source.tocoo(copy=False)
     if not matrix.nnz:
-        raise InputError("The matrix has no entries.")
+        raise NoRows("The matrix has no entries.")
     values = matrix.data.astype(np.float32)
     if not -MAX_VALUE <= values.min() <= values.max() <= MAX_VALUE:
         bad = np.argmin(np.abs(values) <= MAX_VALUE)

@@ -8,13 +8,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from penchant.datamodules.data.ids import Ids
-from penchant.datamodules.reading.item_table import ItemReading
 from penchant.datamodules.reading.lines import line_chunks
 from penchant.errors import InputError
 
 
-def read_taxonomy(source: Any, encoding: str) -> ItemReading:
-    """From the folder that holds trackData and albumData, or from either file."""
+def read_parents(source: Any, encoding: str) -> tuple[Ids, pd.Series]:
+    """The ids, and each parent indexed by its child's number. `source` is either file, or their folder."""
     path = Path(source).expanduser()
     pattern = "*Data*.txt" if path.is_dir() else path.name.replace("track", "*").replace("album", "*")
     files = [
@@ -33,4 +32,4 @@ def read_taxonomy(source: Any, encoding: str) -> ItemReading:
     ids, children = Ids.encode(pc.list_element(fields, 0))
     listed = pc.list_slice(fields, 1)
     parents = pd.Series(pc.list_flatten(listed).to_pandas().array, children.repeat(pc.list_value_length(listed)))
-    return ItemReading(str(path), ids, parents={"parent": parents[~parents.isin(["None", ""])]}, shared_ids=True)
+    return ids, parents[~parents.isin(["None", ""])]

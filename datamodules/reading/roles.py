@@ -18,6 +18,8 @@ def pair_roles(table: Table, given: Columns) -> dict[str, int]:
         for role, column in stated.items()
         if not isinstance(column, bool)
     }
+    if table.width < 2:
+        raise table.unclear("there must be a column of users and a column of items")
     if table.names is None:
         _refuse_ragged(table)
         guessed = {"user": 0, "item": 1} | ({} if stated.keys() & {"value", "time"} else _trailing_roles(table, roles))

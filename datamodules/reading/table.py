@@ -16,6 +16,14 @@ from penchant.errors import InputError
 HEAD_ROWS, MANY_ROWS = 100, 100_000
 
 
+class NoRows(InputError):
+    """A source is empty, or has only a header."""
+
+
+class OneColumn(InputError):
+    """A text file has no separator."""
+
+
 def thread_count() -> int:
     """Torch's, as for the kernels, in a program that has imported it."""
     return sys.modules["torch"].get_num_threads() if "torch" in sys.modules else pa.cpu_count()

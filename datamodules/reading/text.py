@@ -16,7 +16,7 @@ import pyarrow.csv
 
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import find_header, is_plain_header
-from penchant.datamodules.reading.table import HEAD_ROWS, Table, for_each_column, thread_count
+from penchant.datamodules.reading.table import HEAD_ROWS, NoRows, OneColumn, Table, for_each_column, thread_count
 from penchant.errors import InputError, counted
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
@@ -80,7 +80,7 @@ class TextTable(Table):
         for separator in SEPARATORS:
             head = list(islice(self._records(separator), HEAD_ROWS))
             if not head:
-                raise InputError(f"{self.label} is empty.")
+                raise NoRows(f"{self.label} is empty.")
             if separator == " " and any("" in cells for _, cells in head):
                 separator, head = PADDING, list(islice(self._records(PADDING), HEAD_ROWS))
             if 2 * sum(len(cells) > 1 for _, cells in head) > len(head):
@@ -89,7 +89,7 @@ class TextTable(Table):
                 fitting.append((separator, head))
         if fitting:
             return fitting[0]
-        raise InputError(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
+        raise OneColumn(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
 
     def locate(self, row: int) -> str:
         lines = (

@@ -24,8 +24,8 @@ def _lines(dataset: Dataset, split: Split | None) -> Iterator[tuple[str, str]]:
     counts, rows = dataset.counts, dataset.rows
     if dataset.columns:
         yield "columns", _roles(dataset.columns)
-    if dataset.item_table and dataset.item_table.columns:
-        yield "items", f"{dataset.item_table.label}: {_roles(dataset.item_table.columns)}"
+    if dataset.item_table and dataset.settings.items is not None:
+        yield "items", f"{dataset.item_table.label}: {_roles(dataset.item_table.roles)}"
     if dataset.unlisted:
         yield "", f"it lacks {dataset.unlisted:,} of the {counts['items']:,} items"
     fates = [f"{count:,} dropped ({reason})" for reason, count in dataset.dropped.items() if count]

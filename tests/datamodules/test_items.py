@@ -54,7 +54,6 @@ def test_numbered_albums_are_not_mistaken_for_tracks(write):
         ("item,parent\n1,2\n2,3\n3,1\n", "cycle: . → . → . → "),
         ("item,title\n1,A\n1,B\n", "line 3: the item '1' is listed again"),
         ("item,title\n01,A\n", "lists no item"),
-        ("item,price\n1,3\n2,4\n3,cheap\n", "line 4: the price 'cheap'"),
     ],
 )
 def test_a_bad_item_table_is_named(write, text, message):
@@ -100,3 +99,22 @@ def test_recboles_tokens_and_unnamed_flags_are_features(write):
     assert sorted(name.partition("=")[2] for name in metadata.feature_names) == ["1995", "Drama", "V", "War"]
     metadata = dataset(rows, "content", items=write("1|A|1995|0|1\n2|C|1996|1|1\n", "u.item")).metadata
     assert metadata.features.tolist() == [[0, 1], [1, 1]]
+
+
+def test_every_column_is_kept_with_its_type(write):
+    items = write(
+        "item,title,genres,price,in stock,size,zip,weight\n"
+        '2,1984,"Drama, War",$12.50,yes,10,01234,"1,234"\n1,A,War,n/a,no,XL,99999,"2,500"\n8,B,,3,,M,,\n9,C,,4,,12,,\n'
+    )
+    assert dataset(RATINGS, items=items).metadata.columns.to_pydict() == {
+        "item": ["1", "2", None],
+        "title": ["A", "1984", None],
+        "genres": [["War"], ["Drama", "War"], None],
+        "price": [None, 12.5, None],
+        "in stock": [False, True, None],
+        "size": ["XL", "10", None],
+        "zip": ["99999", "01234", None],
+        "weight": ["2,500", "1,234", None],
+    }
+    with pytest.raises(InputError, match=r"the weight .* data\.decimal"):
+        dataset(RATINGS, "content", items=items)

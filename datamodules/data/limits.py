@@ -1,10 +1,8 @@
 """How large a job may be. One that cannot fit is refused before it starts, with the size that it needs."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import psutil
 
+from penchant.datamodules.data import cgroups
 from penchant.errors import InputError, TooLarge
 
 MAX_IDS = 200_000_000  # users, and items
@@ -12,18 +10,15 @@ MAX_ROWS = 2**31 - 1  # kernels number rows in 32 bits
 MAX_ID_LENGTH = 4096
 MAX_LIST = 10_000_000
 READING_BYTES = 24  # for each row at least: two ids and a value, as read and as sorted
-CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
-def free_memory() -> int:
-    free = psutil.virtual_memory().available
-    with suppress(OSError, ValueError):  # psutil reports the host, even in a container with a limit
-        free = min(free, int(CONTAINER_LIMIT.read_text()) - psutil.Process().memory_info().rss)
-    return free
+def free_memory() -> float:
+    """The bytes that this process can still allocate, on the machine and within any container."""
+    return min(psutil.virtual_memory().available, cgroups.memory_left())
 
 
 def require_memory(needed: float, job: str, remedy: str, free: float | None = None) -> None:
-    if needed < 2**26:  # asking costs more than a small call does
+    if needed < 2**26:  # measuring free memory would take longer than so small a job
         return
     free = free_memory() if free is None else free
     if needed > free:

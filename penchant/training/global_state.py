@@ -1,6 +1,7 @@
 """Global state, set for the length of a call and then put back."""
 
 import logging
+import math
 import signal
 import threading
 import warnings
@@ -11,17 +12,22 @@ import torch
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
 from penchant.datamodules.base import seed_torch
+from penchant.datamodules.data.cgroups import cpu_quota
 from penchant.errors import Interrupted
 
 
 @contextmanager
 def thread_limit(threads: int | None) -> Iterator[None]:
-    """The kernels and the readers follow torch's thread count."""
+    """Set torch's thread count, which the kernels and the readers follow.
+
+    None keeps the current count, unless a container's CPU quota is lower: more threads than that only get throttled.
+    """
     before = torch.get_num_threads()
-    if threads in (None, before):
+    threads = threads or math.ceil(min(before, cpu_quota()))
+    if threads == before:
         yield
         return
-    torch.set_num_threads(threads or before)
+    torch.set_num_threads(threads)
     try:
         yield
     finally:

@@ -65,7 +65,7 @@ class Features(NamedTuple):
 
 
 class Descent(NamedTuple):
-    """Each step also descends λ/2 ‖row‖² for every learnt row that the example touches."""
+    """The settings of SGD. Each step also descends λ/2 ‖row‖² for every learnt row that the example touches."""
 
     loss: Loss
     offset: float
@@ -75,7 +75,7 @@ class Descent(NamedTuple):
     feature_regularization: float  # for WEIGHT features and set factors
     learns_item_factors: bool = True
     learns_item_biases: bool = True
-    repeatable: bool = False  # even with features, whose rows threads would share
+    repeatable: bool = False  # use one thread if there are features, since threads would race on their rows
 
 
 class Design(NamedTuple):
@@ -85,4 +85,4 @@ class Design(NamedTuple):
     row_count: int
     columns: Sparse  # feature → the rows that have it
     values: Tensor
-    own: int = 0  # up to this one, feature n is a 1 in row n alone
+    own: int = 0  # the first `own` features are row indicators: feature n is 1 in row n, and 0 elsewhere

@@ -28,7 +28,7 @@ def scratch(shape: Any, kind: type) -> np.ndarray:
 
 
 def in_pieces(function: Callable[[Tensor], Tensor], source: Tensor, out: Tensor | None = None) -> Tensor:
-    """A function of each row that keeps its shape, applied so that its temporaries stay small and in cache."""
+    """Apply a row-wise function that keeps shapes to a few rows at a time, so that its temporaries stay in cache."""
     if out is None:
         out = new_table(len(source), source[:1].numel(), source.device).view_as(source)
     rows = max((CACHED_ELEMENTS if source.is_cpu else 256 * CACHED_ELEMENTS) // max(source[:1].numel(), 1), 1)

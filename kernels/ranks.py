@@ -1,4 +1,4 @@
-"""What the ranks of a distributed job exchange, over torch.distributed: gloo from the host, and NCCL from a card."""
+"""What the ranks of a distributed job exchange, over torch.distributed: gloo from the host, and NCCL from a GPU."""
 
 from itertools import pairwise
 from typing import Any
@@ -26,7 +26,7 @@ def _group_for(tensor: Tensor) -> Any:
 
 
 def add_up(tensor: Tensor) -> Tensor:
-    """In place: the sum over the ranks."""
+    """Replace a tensor, in place, by its sum over the ranks."""
     dist.all_reduce(tensor, group=_group_for(tensor))
     return tensor
 
@@ -36,13 +36,13 @@ def total(value: float) -> float:
 
 
 def from_first(tensor: Tensor) -> Tensor:
-    """The first rank's."""
+    """The first rank's tensor, on every rank."""
     dist.broadcast(tensor := tensor.contiguous(), 0, _group_for(tensor))
     return tensor
 
 
 def exchange(bounds: list[int], *tables: Tensor) -> None:
-    """In place: each rank's own rows, from `bounds[rank]` to the next, go to all the others."""
+    """Copy each rank's own rows of the tables, `bounds[rank]` up to `bounds[rank + 1]`, to all the others, in place."""
     for owner, (start, stop) in enumerate(pairwise(bounds)):
         for table in tables if stop > start else ():
             dist.broadcast(rows := table.detach()[start:stop], owner, _group_for(rows))
@@ -67,6 +67,6 @@ def send(value: Any, receiver: int) -> None:
 
 
 def receive() -> Any:
-    """From the first rank."""
+    """The next value that the first rank sends to this one."""
     dist.recv_object_list(box := [None], 0, groups["cpu"])
     return box[0]

@@ -11,7 +11,7 @@ from torch.nn.functional import embedding_bag
 class Sparse(NamedTuple):
     """Compressed rows: row `r` holds the columns `indices[indptr[r]:indptr[r + 1]]`.
 
-    Values travel beside it, as tensors aligned with `indices`.
+    It holds no values. They are passed beside it, as tensors aligned with `indices`.
     """
 
     indptr: Tensor  # int64 (rows + 1,)
@@ -23,7 +23,7 @@ class Sparse(NamedTuple):
 
     @classmethod
     def from_pairs(cls, rows: Tensor, columns: Tensor, row_count: int) -> Sparse:
-        """Each distinct pair once, with the rows sorted within."""
+        """A matrix with one entry for each distinct (row, column), and the columns of each row sorted."""
         pairs = (rows.long() << 32 | columns).unique()
         return cls.from_counts(torch.bincount(pairs >> 32, minlength=row_count), pairs.int())
 
@@ -48,7 +48,7 @@ class Sparse(NamedTuple):
         return torch.nn.functional.pad(counts.cumsum(0), (1, 0))
 
     def take(self, rows: Tensor) -> tuple[Sparse, Tensor]:
-        """The given rows, and where each of their entries was."""
+        """A matrix of the given rows, and the position in this matrix of each of its entries."""
         indptr = self.offsets(rows)
         entries = (self.indptr[rows] - indptr[:-1]).repeat_interleave(indptr.diff())
         entries += torch.arange(len(entries), device=entries.device)
@@ -56,11 +56,11 @@ class Sparse(NamedTuple):
 
     @classmethod
     def stack(cls, parts: Sequence[Sparse]) -> Sparse:
-        """The rows of each part in turn."""
+        """One matrix with the rows of all the parts, in order."""
         return cls.from_counts(torch.cat([part.counts for part in parts]), torch.cat([part.indices for part in parts]))
 
     def padded(self, rows: int) -> Sparse:
-        """With empty rows added, up to that many."""
+        """The same matrix, with empty rows added so that it has `rows` in all."""
         return Sparse(torch.cat([self.indptr, self.indptr[-1:].expand(rows + 1 - len(self.indptr))]), self.indices)
 
     def where(self, keep: Tensor) -> Sparse:
@@ -78,11 +78,15 @@ class Sparse(NamedTuple):
             self.indices, table, offsets, mode="sum", per_sample_weights=values, include_last_offset=True
         )
 
-    def times_sparse(self, other: Sparse, values: Tensor, columns: int) -> Tensor:
-        """The product, as a dense table, of this matrix of ones and another with those values."""
+    def times_sparse(self, other: Sparse, values: Tensor, columns: int, weights: Tensor | None = None) -> Tensor:
+        """The product with another sparse matrix, as a dense table.
+
+        `other` has `columns` columns, and its entries are `values`. This matrix's entries are `weights`, or ones.
+        """
         met, entries = other.take(self.indices)
         cells = self.rows.long().repeat_interleave(met.counts) * columns + met.indices
-        return values.new_zeros(len(self.counts) * columns).index_add_(0, cells, values[entries]).view(-1, columns)
+        products = values[entries] if weights is None else values[entries] * weights.repeat_interleave(met.counts)
+        return values.new_zeros(len(self.counts) * columns).index_add_(0, cells, products).view(-1, columns)
 
     def best(self, scores: Tensor, k: int) -> tuple[Tensor, Tensor]:
         """Each row's `k` columns of highest score, and those scores, the earlier first in a tie, padded with −1."""

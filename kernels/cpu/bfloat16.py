@@ -4,20 +4,24 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.jit import kernel
 from penchant.kernels.cpu.simd import LANES, Table
-from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 from penchant.kernels.memory import new_table
 
 HALF_UP, HIGH_HALF = np.uint32(0x8000), np.uint32(0xFFFF0000)
 
 
-def halved(table: Tensor) -> Table:
-    """For reading whole rows. Two chunks share one of 32-bit words, so that a mask or a shift restores either."""
+def as_bfloat16(table: Tensor) -> Table:
+    """A copy from which kernels can read whole rows.
+
+    Each 32-bit word holds two values that are 16 columns apart, so that a mask or a shift restores 16 floats at once.
+    """
     rows, width = table.shape
     packed = new_table(rows, LANES * -(-width // (2 * LANES)))
     source, words = (each.detach().numpy().view(np.uint32) for each in (table, packed))
     in_parallel(lambda span: _pack(source, words, *span), even_spans(rows))
-    return Table(packed, halved_from=width)
+    return Table(packed, bfloat16_width=width)
 
 
 @kernel

@@ -11,13 +11,13 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.jit import inline
 from penchant.kernels.cpu.simd import Table, claim, prefetch, width
-from penchant.kernels.cpu.threads import inline
 from penchant.kernels.features import Entries
 from penchant.kernels.memory import new_table
 
 SLOTS = 1024  # of a direct-mapped cache: row r can only be in slot r % SLOTS
-HOT_STEPS = 1000  # on one thread in one call: enough for a copy to settle, so that averaging loses nothing
+HOT_STEPS = 1000  # a row is copied if each thread steps it this often in a call, so that every copy converges
 SAMPLE = 8192
 
 
@@ -48,7 +48,7 @@ def thread_views(entries: Entries | None, table: Tensor, examples: Tensor, threa
 
 
 def merge_copies(views: list[FeatureRows | None]) -> None:
-    """Each hot row takes the mean of the changes made to it."""
+    """Add to each copied row the mean of the changes that the threads made to their copies."""
     if views[0] is None or len(views) == 1:
         return
     table, copied = views[0].table.tensor, torch.from_numpy(views[0].copied)
@@ -73,7 +73,7 @@ def row_of(features: FeatureRows, entry: np.uint64) -> tuple[Table, np.int64]:
 
 @inline
 def prefetch_features(features: FeatureRows, far: np.uint64, near: np.uint64, next_up: np.uint64) -> None:
-    """An example leads to its entries, and those to its rows: each is fetched a few examples earlier."""
+    """Prefetch the offsets of example `far`, the entries of `near` and the rows of `next_up`: each needs the last."""
     prefetch(features.indptr, far)
     for entry in (features.indptr[near], features.indptr[near + np.uint64(1)]):
         prefetch(features.rows, entry)

@@ -17,15 +17,16 @@ from penchant.kernels.cpu.feature_rows import (
     thread_views,
 )
 from penchant.kernels.cpu.item_sets import OpenSets, advance_set, close_set, prefetch_sets, set_vector
+from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.logistic import exp
 from penchant.kernels.cpu.schedule import in_stages, interleaved, row_at, user_spans
 from penchant.kernels.cpu.simd import Table, claim, mix, prefetch, zeros
-from penchant.kernels.cpu.threads import in_parallel, inline, kernel
+from penchant.kernels.cpu.threads import in_parallel
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, Descent, Features, Loss, Weights
 from penchant.kernels.memory import new_table
 
 AHEAD = 6
-SHARING_PAYS = 2**17  # examples; on fewer, threads lose more to each other's cache lines than they gain
+MIN_THREADED = 2**17  # examples; on fewer, threads lose more to each other's cache lines than they gain
 ONE = float32(1)
 
 
@@ -79,7 +80,7 @@ def feature_sgd(
             *shared, plan, scalar, latent, sets, Table(weights.set_factors), *scratch, products, features.groups
         )
 
-    threads = 1 if descent.repeatable or len(targets) < SHARING_PAYS else torch.get_num_threads()
+    threads = 1 if descent.repeatable or len(targets) < MIN_THREADED else torch.get_num_threads()
     spans = [slice(*span) for span in user_spans(columns[0], threads)]
     scalar = thread_views(features.scalar, weights.scalars[:, None], examples, threads)
     latent = thread_views(features.latent, weights.factors, examples, threads)
@@ -106,7 +107,7 @@ def _error(loss: int, z: float32, target: float32) -> tuple[float32, float32]:
 
 @inline
 def _position(step: int, count: int, sets: OpenSets | None) -> np.uint64:
-    """An open set must stay open, so only without sets do two users take turns."""
+    """Which example comes at a step. Two users are interleaved only without sets, as each switch would close a set."""
     return interleaved(step, count) if sets is None else np.uint64(min(step, count - 1))
 
 
@@ -146,7 +147,7 @@ def _plain_steps(
     rates: Rates,
     plan: ndarray,
 ) -> float:
-    """With no features. Three examples are under way at once, as in `pairwise_sgd`."""
+    """The steps of a model with no features. Three examples are pipelined, as in `pairwise_sgd`."""
     total, count, z, error = 0.0, len(plan), ONE, ONE
     scored = weighed = (np.uint32(0), np.uint32(0), np.uint32(0))
     for step in range(count + 2):

@@ -5,9 +5,10 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.cpu.jit import kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 
-TILE = 64  # rows that descend a tree together, so that none waits for its last comparison
+TILE = 64  # rows that descend a tree together, so that their loads overlap
 
 
 def forest(rows: Tensor, features: Tensor, thresholds: Tensor, leaves: Tensor) -> Tensor:
@@ -38,12 +39,12 @@ def _descend(
     for first in range(start, stop, TILE):
         tile, sums = rows[first : min(first + TILE, stop)], totals[first:]
         for tree in range(len(leaves)):
-            asked, limits = features[tree], thresholds[tree]
+            split_features, limits = features[tree], thresholds[tree]
             for n in range(len(tile)):
                 nodes[n] = 1
             for _ in range(depth):
                 for n in range(np.uint64(len(tile))):
                     node = nodes[n]
-                    nodes[n] = node + node + np.uint64(tile[n, np.uint64(asked[node])] > limits[node])
+                    nodes[n] = node + node + np.uint64(tile[n, np.uint64(split_features[node])] > limits[node])
             for n in range(np.uint64(len(tile))):
                 sums[n] += leaves[tree, nodes[n] - np.uint64(leaves.shape[1])]

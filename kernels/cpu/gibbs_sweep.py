@@ -6,7 +6,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import inline, kernel
+from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.features import Design
 
 
@@ -15,7 +15,7 @@ def gibbs_sweep(
     weights: Tensor,
     sums: Tensor,
     partners: Tensor,
-    trust: Tensor,
+    error_precisions: Tensor,
     errors: Tensor,
     prior: tuple[Tensor, Tensor],
     noise: Tensor,
@@ -23,31 +23,33 @@ def gibbs_sweep(
     """Draw each weight in turn from its normal distribution given all others, in place.
 
     Example n predicts `partners[n] · sums[n]`, where `sums[n]` includes Σ value·weight over its row of `design`.
-    `errors` holds the targets less the predictions, and `trust` their precisions. Both `sums` and `errors` follow
-    the weights. `prior` is each weight's mean and precision, and `noise` a standard normal draw for each.
+    `errors` holds the targets less the predictions, and `error_precisions` their precisions. `sums` and `errors` are
+    updated with the weights. `prior` is each weight's mean and precision, and `noise` a standard normal draw each.
     """
     rows, matrix = design.rows.numpy(), (*design.columns, design.values)
     moments = np.zeros((design.row_count, 2), np.float32)
-    _gather(rows, partners.numpy(), trust.numpy(), errors.numpy(), moments)
+    _gather(rows, partners.numpy(), error_precisions.numpy(), errors.numpy(), moments)
     changes = np.zeros(design.row_count, np.float32)
     _draw(*(part.numpy() for part in (*matrix, weights, *prior, noise)), moments, changes)
     _spread(rows, changes, partners.numpy(), sums.numpy(), errors.numpy())
 
 
 @kernel
-def _gather(rows: ndarray, partners: ndarray, trust: ndarray, errors: ndarray, moments: ndarray) -> None:
-    """Each row's curvature and pull. Four far-apart examples go at once, so that none waits for its neighbour's sum."""
+def _gather(rows: ndarray, partners: ndarray, error_precisions: ndarray, errors: ndarray, moments: ndarray) -> None:
+    """Sum each row's curvature and negative gradient. Four distant examples are interleaved, so that sums overlap."""
     quarter = len(rows) // 4
     for step in range(quarter):
         for lane in range(4):
-            _add(np.uint64(step + lane * quarter), rows, partners, trust, errors, moments)
+            _add(np.uint64(step + lane * quarter), rows, partners, error_precisions, errors, moments)
     for n in range(4 * quarter, len(rows)):
-        _add(np.uint64(n), rows, partners, trust, errors, moments)
+        _add(np.uint64(n), rows, partners, error_precisions, errors, moments)
 
 
 @inline
-def _add(n: int, rows: ndarray, partners: ndarray, trust: ndarray, errors: ndarray, moments: ndarray) -> None:
-    row, weighted = np.uint64(rows[n]), trust[n] * partners[n]
+def _add(
+    n: int, rows: ndarray, partners: ndarray, error_precisions: ndarray, errors: ndarray, moments: ndarray
+) -> None:
+    row, weighted = np.uint64(rows[n]), error_precisions[n] * partners[n]
     curvature, pull = weighted * partners[n], weighted * errors[n]
     moments[row, 0] += curvature
     moments[row, 1] += pull

@@ -5,7 +5,8 @@ import pyarrow as pa
 import torch
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.cpu.jit import kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 
 
 def group_by(keys: Tensor, groups: int, *columns: Tensor) -> tuple[Tensor, list[Tensor]]:
@@ -42,11 +43,11 @@ def _scatter(
 
 
 def distinct(keys: Tensor) -> tuple[Tensor, Tensor]:
-    """The keys that occur, in any order, and each key's int32 place among them. Hashing beats torch's sort."""
+    """The distinct keys in any order, and each key's int32 index among them. Hashing is faster than torch's sort."""
     coded = pa.array(keys.numpy()).dictionary_encode()
     return torch.tensor(coded.dictionary.to_numpy()), torch.tensor(coded.indices.to_numpy())
 
 
 def sorted_distinct(keys: Tensor) -> Tensor:
-    """NumPy's vectorised sort is several times faster than torch's, and builds no index."""
+    """The distinct keys, sorted. NumPy's sort is several times faster than torch's, and builds no index."""
     return torch.from_numpy(np.sort(keys.numpy())).unique_consecutive()

@@ -5,7 +5,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import inline
+from penchant.kernels.cpu.jit import inline
 
 MAGNITUDE = np.int32(0x7FFFFFFF)  # flipping these bits of a negative float makes floats sort as integers
 EMPTY = (int(np.float32(-np.inf).view(np.int32)) ^ int(MAGNITUDE)) << 32  # item −1, at −∞
@@ -28,7 +28,7 @@ def score_of(entry: np.int64) -> np.float32:
 
 @inline
 def offer(heap: ndarray, score: np.float32, item: int) -> bool:
-    """Whether the item took the place of the worst entry, which is on top."""
+    """Put the item in place of the worst entry, which is on top, if it is better. Returns whether it was."""
     entry = _entry_of(score, item)
     if entry <= heap[0]:
         return False
@@ -43,7 +43,7 @@ def offer(heap: ndarray, score: np.float32, item: int) -> bool:
 
 
 def best_first(heaps: ndarray) -> tuple[Tensor, Tensor]:
-    """The items and the scores."""
+    """Sort each heap, and decode it into items and scores."""
     heaps.sort()
     bits = (heaps[:, ::-1] >> 32).astype(np.int32)
     bits ^= bits >> 31 & MAGNITUDE

@@ -7,14 +7,15 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
-from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.jit import inline, kernel
+from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
 COUNT, XY = range(2)  # rows of the sums, for each other item
 X, Y, XX, YY = range(4)  # columns of the moments, which only Pearson needs
 FLAT = 1e-9  # a variance below this is rounding
 MIN_SIMILARITY = 1e-6
-RIVALS_AT_ONCE = 256  # whose similarities are worked out in one vectorised loop
+CHUNK = 256  # items whose similarities are worked out in one vectorised loop
 
 
 def item_neighbors(
@@ -34,7 +35,7 @@ def item_neighbors(
         sums, moments = (
             (np.zeros((2, count)), np.zeros((count, 4))) if pearson else (np.zeros((2, count), np.float32), None)
         )
-        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(RIVALS_AT_ONCE, np.float32)
+        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(CHUNK, np.float32)
         _search(*arrays, np.float32(shrinkage), *scratch, heaps, *span)
 
     in_parallel(search, balanced_spans(by_item.indptr.numpy()))
@@ -52,7 +53,7 @@ def _correlation(n: float, xy: float, moments: ndarray) -> float:
 
 @inline
 def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: float, shrinkage: float) -> np.float32:
-    """Leaves its sums at zero."""
+    """The similarity to `other`. Its sums are reset to zero for the next item."""
     shared, xy = sums[COUNT, other], sums[XY, other]
     sums[COUNT, other] = sums[XY, other] = 0
     if moments is None:
@@ -64,7 +65,7 @@ def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: 
 
 @inline
 def _offer(heap: ndarray, item: int, similarity: np.float32) -> np.float32:
-    """Returns the similarity that others must now reach."""
+    """Offer an item to the heap, and return the similarity that the next must reach."""
     offer(heap, similarity, item)
     return max(score_of(heap[0]), np.float32(MIN_SIMILARITY))
 
@@ -104,20 +105,20 @@ def _search(
                 if moments is not None:
                     row = moments[other]
                     row[X], row[Y], row[XX], row[YY] = row[X] + x, row[Y] + y, row[XX] + x * x, row[YY] + y * y
-        heap, bar = heaps[item], np.float32(MIN_SIMILARITY)
+        heap, threshold = heaps[item], np.float32(MIN_SIMILARITY)
         for place in range(met_count):
-            rival = met[place]
-            similarity = _take_similarity(rival, sums, moments, scales[item] * scales[rival], shrinkage)
-            if similarity >= bar and rival != item:
-                bar = _offer(heap, rival, similarity)
+            candidate = met[place]
+            similarity = _take_similarity(candidate, sums, moments, scales[item] * scales[candidate], shrinkage)
+            if similarity >= threshold and candidate != item:
+                threshold = _offer(heap, candidate, similarity)
         for first in range(0, len(scales) * meets_most, len(found)):
-            rivals = range(np.uint64(first), np.uint64(min(first + len(found), len(scales))))
-            hopeful = 0
-            for each in rivals:
+            chunk = range(np.uint64(first), np.uint64(min(first + len(found), len(scales))))
+            above = 0
+            for each in chunk:
                 similarity = _take_similarity(each, sums, moments, scales[item] * scales[each], shrinkage)
-                found[each - rivals.start] = similarity
-                hopeful += similarity > bar  # in order of id, a tie never wins
-            if hopeful:
-                for each in rivals:
-                    if found[each - rivals.start] > bar and each != item:
-                        bar = _offer(heap, each, found[each - rivals.start])
+                found[each - chunk.start] = similarity
+                above += similarity > threshold  # in order of id, a tie never wins
+            if above:
+                for each in chunk:
+                    if found[each - chunk.start] > threshold and each != item:
+                        threshold = _offer(heap, each, found[each - chunk.start])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, ndarray
 
+from penchant.kernels.cpu.jit import inline
 from penchant.kernels.cpu.simd import Table, Vector, claim, prefetch, zeros
-from penchant.kernels.cpu.threads import inline
 from penchant.kernels.features import Sets
 from penchant.kernels.memory import new_table
 
@@ -29,20 +29,20 @@ class OpenSets(NamedTuple):
     current: ndarray
     decay: ndarray
     drift: Table
-    total: Table  # of the members as they really are
+    total: Table  # the sum of the members' current values
 
     @classmethod
     def none_open(cls, sets: Sets, factors: int) -> OpenSets:
         families = sets.chosen.shape[1]
         arrays = [part.numpy() for part in (*sets.members, sets.strengths, sets.chosen, sets.skipped)]
         drift, total = (Table(new_table(families, factors)) for _ in range(2))
-        # The slack keeps another thread's small arrays off these cache lines.
+        # The unused length keeps another thread's small arrays off these cache lines.
         return cls._make([*arrays, np.full(64, -1)[:families], np.ones(64, float32)[:families], drift, total])
 
 
 @inline
 def _size(sets: OpenSets, family: int, example: int) -> float32:
-    """Of an example's set, less the member that it skips."""
+    """The size of an example's set, without the member that it skips."""
     chosen = sets.chosen[example, family]
     if chosen < 0:
         return float32(0)
@@ -106,7 +106,7 @@ def advance_set(rows: Table, sets: OpenSets, family: int, example: int, push: Ve
     decay, drift = sets.decay[family], sets.drift[family]
     sets.decay[family], sets.drift[family] = keep * decay, keep * drift + push
     sets.total[family] = keep * sets.total[family] + size * push
-    if skipped >= 0:  # it must stay as it really is
+    if skipped >= 0:  # the skipped member must keep its current value
         unmoved = decay * rows[skipped] + drift
         rows[skipped] = (float32(1) / sets.decay[family]) * (unmoved - sets.drift[family])
         sets.total[family] += (float32(1) - keep) * unmoved

@@ -5,14 +5,15 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.bfloat16 import halved
+from penchant.kernels.cpu.bfloat16 import as_bfloat16
+from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
-from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
 AHEAD, TILE = np.uint64(16), 32
 CACHED_FLOATS = 2**16  # a row whose gathers are smaller finds them in cache on later passes
-# A few steps are less exact than bfloat16 is, and wide rows of a large table are worth halving.
+# A large table with wide rows is read in bfloat16, if the steps are so few that their error exceeds its rounding.
 FEW_STEPS, WIDE, UNCACHED_FLOATS = 3, 64, 2**21
 CONVERGED = np.float32(1e-12)  # of the starting residual, squared: about all that float32 resolves
 
@@ -37,7 +38,7 @@ def least_squares(
     """
     indptr, indices = pattern.indptr.numpy(), pattern.indices.numpy()
     is_large = fixed.shape[1] > WIDE and fixed.numel() > UNCACHED_FLOATS
-    partners = halved(fixed) if is_large and steps is not None and steps <= FEW_STEPS else Table(fixed)
+    partners = as_bfloat16(fixed) if is_large and steps is not None and steps <= FEW_STEPS else Table(fixed)
     problem = (Table(solved), partners, indptr, indices, weights.numpy(), targets.numpy())
     prior = Table(diagonal), ridge.numpy()
 
@@ -51,7 +52,7 @@ def least_squares(
 
 @inline
 def _ahead(fixed: Table, entries: int, is_first_pass: bool) -> np.uint64:
-    """How far on to prefetch. Later passes over a short row find it in cache, so they fetch the next rows."""
+    """How many entries ahead to prefetch. A short row is cached after its first pass, so the next are fetched."""
     return AHEAD if is_first_pass or entries * width(fixed) > CACHED_FLOATS else np.uint64(entries)
 
 
@@ -79,7 +80,7 @@ def _pull(
 ) -> tuple[Vector, np.float32]:
     """Σ (target − weight x·y) y, and Σ target x·y.
 
-    A tile's products all come before its sums, so that `x` and the total take turns in the registers.
+    The products of a tile of entries come first and then their sums, as `x` and the total do not both fit in registers.
     """
     total, explained, ahead = zeros(fixed), np.float32(0), _ahead(fixed, stop - start, targets is not None)
     for first in range(start, stop, TILE):
@@ -136,7 +137,7 @@ def _conjugate_gradients(
             scaled = residual / prior
             previous, size = size, residual @ scaled
             direction = scaled + size / previous * direction
-        if size > small:  # the last step leaves no residual to keep, which saves half a pass
+        if size > small:  # the last step needs no new residual, which saves half a pass
             curvature = _curvature(direction, fixed, indices, weights, start, stop)
             stride = size / (direction @ (prior * direction) + curvature)
             objective -= stride * size

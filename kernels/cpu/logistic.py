@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import float32
 
-from penchant.kernels.cpu.threads import inline
+from penchant.kernels.cpu.jit import inline
 
 
 @inline

@@ -5,12 +5,16 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.cpu.jit import kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
 
 def find(matrix: Sparse, rows: Tensor, columns: Tensor) -> Tensor:
-    """The entry at each (row, column), or −1: (n,), (n,) or (n, k) → as `columns`. Rows must be sorted within."""
+    """The position of the entry at each (row, column), or −1 where the matrix has none.
+
+    `rows` is (n,). `columns` is (n,) or (n, k), and the result has its shape. Each row's columns must be sorted.
+    """
     wanted = np.ascontiguousarray(columns.numpy() if columns.dim() == 2 else columns.numpy()[:, None], np.int32)
     entries = np.empty(wanted.shape, np.int64)
     arrays = (
@@ -28,7 +32,7 @@ def find(matrix: Sparse, rows: Tensor, columns: Tensor) -> Tensor:
 def _find(
     indptr: ndarray, indices: ndarray, rows: ndarray, wanted: ndarray, entries: ndarray, start: int, stop: int
 ) -> None:
-    """A row's searches advance together, so that none waits for its last comparison."""
+    """The binary searches in one row advance together, so that their loads overlap."""
     for n in range(start, stop):
         first, size, found = indptr[rows[n]], indptr[rows[n] + 1] - indptr[rows[n]], entries[n]
         for column in range(len(found)):

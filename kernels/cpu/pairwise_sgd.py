@@ -7,10 +7,11 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.jit import kernel
 from penchant.kernels.cpu.logistic import exp
 from penchant.kernels.cpu.schedule import in_stages, row_at
 from penchant.kernels.cpu.simd import Table, claim, prefetch
-from penchant.kernels.cpu.threads import even_spans, in_parallel, kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 
 AHEAD = 6
 ONE = np.float32(1)
@@ -72,19 +73,19 @@ def _hardest(
 def _steps(
     user_factors: Table, item_factors: Table, triples: ndarray, rate: np.float32, keep: tuple[float, float, float]
 ) -> float:
-    """Three triples are under way at once, so that none waits for its sigmoid: one is stepped, one weighed, one scored.
+    """A pipeline to hide latency: one triple is updated, the next gets its sigmoid, a third is scored.
 
-    A score misses only the step just before it, which is seldom of the same rows.
+    A score therefore misses the update just before it, which seldom touches the same rows.
     """
     keep_user, keep_positive, keep_negative = keep
     loss, odds, count, margin, push = 0.0, 1.0, len(triples), ONE, ONE
     for step in range(count + 2):
         if step >= 2:
             u, i, j = row_at(triples, step - 2)
-            p, liked, other = user_factors[u], item_factors[i], item_factors[j]
-            user_factors[u] = keep_user * p + push * (liked - other)
-            item_factors[i] = keep_positive * liked + push * p
-            item_factors[j] = keep_negative * other - push * p
+            p, positive, negative = user_factors[u], item_factors[i], item_factors[j]
+            user_factors[u] = keep_user * p + push * (positive - negative)
+            item_factors[i] = keep_positive * positive + push * p
+            item_factors[j] = keep_negative * negative - push * p
         if 1 <= step <= count:
             wrong = ONE + exp(-margin)  # 1 / σ(margin)
             push, odds = rate - rate / wrong, odds * wrong  # one logarithm serves many triples

@@ -1,6 +1,7 @@
-"""Inner products in 16-bit integers, of which x86 multiplies twice as many as floats, with a bound on their error.
+"""Inner products of vectors quantized to 16-bit integers, with a bound on their error. x86 does twice as many a cycle.
 
-Vectors are scaled to one length. A word is 32 bits that hold two neighbouring factors, and travels as a float32.
+Every vector is scaled to the same norm. A word is 32 bits that hold two neighbouring factors, stored as a float32.
+A panel holds the words of sixteen items, and a stretch is four panels.
 """
 
 from typing import Any
@@ -12,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy import ndarray
 
+from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.simd import (
     CHUNK,
     INT,
@@ -25,7 +27,6 @@ from penchant.kernels.cpu.simd import (
     shuffle,
     zeros,
 )
-from penchant.kernels.cpu.threads import inline, kernel
 
 TILE = 6  # queries scored at once: with one panel of sixteen items they fill AVX2's registers
 STRETCH = 4 * LANES  # items: one bit each in a mask
@@ -44,7 +45,7 @@ def encode(vector: ndarray, norm: np.float32, words: ndarray) -> None:
 
 @kernel
 def pack(vectors: ndarray, norms: ndarray, items: ndarray, panels: ndarray) -> None:
-    """Those items' words, transposed sixteen at a time."""
+    """Quantize the vectors of `items` into `panels`."""
     for position, item in enumerate(items):
         later = np.int64(items[min(position + 8, len(items) - 1)]) * vectors.shape[1]
         for f in range(0, vectors.shape[1], LANES):
@@ -53,14 +54,14 @@ def pack(vectors: ndarray, norms: ndarray, items: ndarray, panels: ndarray) -> N
 
 
 @inline
-def need(score: float, norm: float) -> float:
-    """A score that a query of that norm is to reach, in the units of `sift`."""
+def threshold(score: float, norm: float) -> float:
+    """Convert the score that a query must reach to the units of `find_candidates`."""
     return score * LENGTH**2 / norm if norm > 0 else -np.inf
 
 
 @inline
-def sift(queries: ndarray, needs: ndarray, panels: Table, norms: Table, first: int, masks: ndarray) -> None:
-    """For each of a tile of queries, a bit for each item of the stretch from `first` that may reach its need."""
+def find_candidates(queries: ndarray, needs: ndarray, panels: Table, norms: Table, first: int, masks: ndarray) -> None:
+    """For each query of a tile, set a bit for each item of the stretch at `first` whose score may reach `needs`."""
     words = queries.shape[1]
     error = np.float32(LENGTH * np.sqrt(2 * words) + 2 * words * (0.25 + LENGTH**2 * 2.0**-22))  # both roundings
     for slot in range(TILE):

@@ -3,7 +3,8 @@
 import numpy as np
 import torch
 
-from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.jit import inline, kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,7 +31,7 @@ def fraction(bits: np.uint64) -> np.float32:
 
 
 def fill_uniform(tensor: torch.Tensor, reach: float) -> None:
-    """Draw from ±reach, seeded by torch's generator but on every thread, where `uniform_` has one."""
+    """Fill a tensor with uniform draws from ±reach, seeded by torch's generator. `uniform_` would use one thread."""
     seed, flat = int(torch.randint(2**62, ())), tensor.detach().view(-1).numpy()
     in_parallel(lambda span: _fill(flat, np.float32(reach), seed, *span), even_spans(len(flat), 0.02))
 

@@ -5,18 +5,19 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.random import below, fraction, random_bits
-from penchant.kernels.cpu.threads import balanced_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.memory import scratch
 from penchant.kernels.sparse import Sparse
 
-CROWDED = 0.9  # a user who has seen this much of the mass gets a table of their own, so that sampling ends
+CROWDED = 0.9  # a user who has seen this share of the weight gets their own table, as rejection would take too long
 
 
 def sample_triples(
     positives: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """One triple for each like of each of `users`, shuffled within the user: (users, positives, negatives).
+    """One triple for each positive of each of `users`, shuffled within the user: (users, positives, negatives).
 
     Negatives are drawn among the items that the user has not seen, in proportion to `weights`, or
     uniformly given None. Every user must have such an item.
@@ -73,8 +74,8 @@ def _draw(bits: np.uint64, table: tuple[ndarray, ndarray] | None, items: int) ->
 
 @kernel
 def _sample(
-    like_indptr: ndarray,
-    liked: ndarray,
+    positive_indptr: ndarray,
+    positive_items: ndarray,
     seen_indptr: ndarray,
     seen: ndarray,
     users: ndarray,
@@ -101,7 +102,7 @@ def _sample(
             return position
         stream, draws, n = random_bits(seed, user), 0, np.uint64(offsets[position])
         first = n
-        for positive in liked[like_indptr[user] : like_indptr[user + 1]]:
+        for positive in positive_items[positive_indptr[user] : positive_indptr[user + 1]]:
             swapped = first + below(random_bits(~stream, draws), n - first + np.uint64(1))  # Fisher-Yates, inside out
             out_users[n], positives[n] = user, positives[swapped]
             positives[swapped] = positive

@@ -13,7 +13,8 @@ import numpy as np
 import torch
 from numpy import ndarray
 
-from penchant.kernels.cpu.threads import MIN_WORK, in_parallel, inline, kernel
+from penchant.kernels.cpu.jit import inline, kernel
+from penchant.kernels.cpu.threads import MIN_WORK, in_parallel
 from penchant.kernels.memory import scratch
 
 MAX_LANES = 16  # stages grow with the square of the lanes
@@ -72,7 +73,7 @@ def _tournament(lanes: int) -> ndarray:
 
 
 def _blocks(items: ndarray, count: int, seed: int) -> ndarray:
-    """The block of each page, modulo `PAGES`: a random deal in which blocks get equal shares of a sample."""
+    """Assign each page of items, modulo `PAGES`, to a block at random, so that blocks get equal shares of the batch."""
     sizes = np.bincount(items[:: len(items) // (8 * PAGES) + 1] >> PAGE & PAGES - 1, minlength=PAGES) + 1e-3
     order, blocks = np.random.default_rng(seed).permutation(PAGES), np.empty(PAGES, np.uint8)
     blocks[order] = (sizes[order].cumsum() - sizes[order] / 2) * count / sizes.sum()
@@ -93,7 +94,7 @@ def _plan(
 ) -> None:
     """A stable counting sort by stage. Each cursor finishes at the end of its stage.
 
-    In one loop, each store would wait to learn whether it overlaps the last, and the whole take twice as long.
+    The loops are separate because, in one, each store would wait for the last one's address and take twice as long.
     """
     examples = range(np.uint64(len(users)))
     for n in examples:

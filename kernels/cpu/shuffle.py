@@ -5,8 +5,9 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.jit import kernel
 from penchant.kernels.cpu.random import below, random_bits
-from penchant.kernels.cpu.threads import balanced_spans, in_parallel, kernel
+from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.memory import scratch
 from penchant.kernels.sparse import Sparse
 

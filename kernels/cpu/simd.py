@@ -24,14 +24,19 @@ Vector = Any  # exists only inside compiled code
 
 
 class Table:
-    """A float32 tensor, seen by kernels as rows of its last dimension, or as the wider rows that `halved` packed."""
+    """A float32 tensor, which kernels see as rows of its last dimension.
 
-    def __init__(self, tensor: torch.Tensor, halved_from: int | None = None) -> None:
+    With `bfloat16_width`, the tensor holds rows of that width which `as_bfloat16` has packed.
+    """
+
+    def __init__(self, tensor: torch.Tensor, bfloat16_width: int | None = None) -> None:
         if tensor.dtype != torch.float32 or not tensor.is_contiguous() or not tensor.is_cpu:
             raise TypeError("A table must be a contiguous float32 tensor on the CPU.")
         self.tensor = tensor
         self.address = tensor.data_ptr()
-        self._numba_type_ = _table_type(halved_from or tensor.shape[-1], tensor.shape[-1], halved_from is not None)
+        self._numba_type_ = _table_type(
+            bfloat16_width or tensor.shape[-1], tensor.shape[-1], bfloat16_width is not None
+        )
 
     def __getitem__(self, index: Any) -> Vector:
         raise TypeError("Tables are indexed inside kernels only.")
@@ -41,13 +46,13 @@ class Table:
 
 
 class TableType(types.Type):
-    def __init__(self, width: int, stride: int, halved: bool) -> None:
-        self.width, self.stride, self.halved = width, stride, halved
-        super().__init__(f"{'Halved' if halved else 'Table'}{width}")
+    def __init__(self, width: int, stride: int, is_bfloat16: bool) -> None:
+        self.width, self.stride, self.is_bfloat16 = width, stride, is_bfloat16
+        super().__init__(f"{'BFloat16Table' if is_bfloat16 else 'Table'}{width}")
 
 
 class VectorType(types.Type):
-    """Whole chunks; lanes past the width hold anything, and are never stored or summed."""
+    """A row in chunks of `LANES` floats. Lanes past the width hold anything, and are never stored or summed."""
 
     def __init__(self, width: int) -> None:
         self.width = width
@@ -132,12 +137,12 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
         return builder.load(_cell(context, builder, signature, args))
     addresses = _chunk_addresses(context, builder, signature, args)
     chunks = [_zero_padded(builder, builder.load(address, align=4), used) for address, used in addresses]
-    if signature.args[0].halved:
-        chunks = [half for chunk in chunks for half in _halves(builder, chunk)]
+    if signature.args[0].is_bfloat16:
+        chunks = [half for chunk in chunks for half in _unpack_bfloat16(builder, chunk)]
     return cgutils.make_anonymous_struct(builder, chunks[: len(signature.return_type.lanes_used)])
 
 
-def _halves(builder: Any, chunk: ir.Value) -> list[ir.Value]:
+def _unpack_bfloat16(builder: Any, chunk: ir.Value) -> list[ir.Value]:
     words = builder.bitcast(chunk, kind := ir.VectorType(INT, LANES))
     high, low = builder.and_(words, kind([-(2**16)] * LANES)), builder.shl(words, kind([16] * LANES))
     return [builder.bitcast(half, CHUNK) for half in (high, low)]
@@ -241,12 +246,12 @@ def _define_prefetch(to_write: bool) -> Any:
 
 # Each starts loading a table's row or an array's element. Kernels are bound by gathers, so this hides most waits.
 prefetch = _define_prefetch(to_write=False)
-claim = _define_prefetch(to_write=True)  # also takes the line from other cores
+claim = _define_prefetch(to_write=True)  # for a row that will be written: takes its cache line from other cores
 
 
 @intrinsic
 def mix(_: Any, a: TableType, i: Any, keep_a: Any, push_a: Any, b: TableType, j: Any, keep_b: Any, push_b: Any) -> Any:
-    """a[i], b[j] = keep_a·a[i] + push_a·b[j], keep_b·b[j] + push_b·a[i], a chunk at a time, so that none is spilt."""
+    """a[i], b[j] = keep_a·a[i] + push_a·b[j], keep_b·b[j] + push_b·a[i], a chunk at a time to spare registers."""
 
     def lower(context: Any, builder: Any, signature: Any, args: Any) -> None:
         sides = [_chunk_addresses(context, builder, types.none(*signature.args[n : n + 2]), args[n:]) for n in (0, 4)]

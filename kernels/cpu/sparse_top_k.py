@@ -5,7 +5,8 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.heap import EMPTY, best_first, empty_heaps, offer
-from penchant.kernels.cpu.threads import even_spans, in_parallel, inline, kernel
+from penchant.kernels.cpu.jit import inline, kernel
+from penchant.kernels.cpu.threads import even_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
 
@@ -17,14 +18,31 @@ def sparse_top_k(
     seen: Sparse,
     users: Tensor,
     allowed: Tensor | None = None,
+    positive_weights: Tensor | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """As `top_k`, where a user's scores are the sum of the rows of `votes` that they like. Weights are positive."""
+    """Each user's `k` best items, where their scores are their row of `positives` times the matrix `votes`.
+
+    Args:
+        positives: users × items, each user's history.
+        votes: items × items, the items that each item of a history votes for.
+        weights: the value of each entry of `votes`. All are 0 or more.
+        k: the length of each list.
+        seen: users × items, which a user's list leaves out.
+        users: the rows of `positives` and `seen` to make lists for.
+        allowed: a mask of the items that may be listed, or None for all.
+        positive_weights: the float32 value of each entry of `positives`, or None for ones. All are 0 or more.
+
+    Returns:
+        The items and their scores, as `top_k` does. Items with no vote fill a short list, with a score of 0.
+    """
     heaps = empty_heaps(len(users), k)
     arrays = [part.numpy() for part in (*positives, *votes, weights, *seen, users.long())]
     mask, items = None if allowed is None else allowed.numpy(), len(votes.indptr) - 1
+    history_weights = None if positive_weights is None else positive_weights.numpy()
 
     def search(span: tuple[int, int]) -> None:
-        _search(*arrays, mask, np.zeros(items, np.float32), np.empty(items + 1, np.int32), heaps, *span)
+        scratch = np.zeros(items, np.float32), np.empty(items + 1, np.int32)
+        _search(*arrays, mask, history_weights, *scratch, heaps, *span)
 
     in_parallel(search, even_spans(len(users), 1000))
     return best_first(heaps)
@@ -38,8 +56,8 @@ def _mark(totals: ndarray, items: ndarray, value: float) -> None:
 
 @kernel
 def _search(
-    like_indptr: ndarray,
-    liked: ndarray,
+    positive_indptr: ndarray,
+    positives: ndarray,
     vote_indptr: ndarray,
     voted: ndarray,
     weights: ndarray,
@@ -47,6 +65,7 @@ def _search(
     seen: ndarray,
     users: ndarray,
     allowed: ndarray | None,
+    positive_weights: ndarray | None,
     totals: ndarray,
     met: ndarray,
     heaps: ndarray,
@@ -57,12 +76,13 @@ def _search(
         user, heap, count = users[query], heaps[query], 0
         history = seen[seen_indptr[user] : seen_indptr[user + 1]]
         _mark(totals, history, -np.inf)
-        for source in liked[like_indptr[user] : like_indptr[user + 1]]:
+        for entry in range(positive_indptr[user], positive_indptr[user + 1]):
+            source, scale = positives[entry], np.float32(1) if positive_weights is None else positive_weights[entry]
             for n in range(np.uint64(vote_indptr[source]), np.uint64(vote_indptr[source + 1])):
-                item = np.uint64(voted[n])
+                item, vote = np.uint64(voted[n]), scale * weights[n]
                 met[np.uint64(count)] = item
-                count += totals[item] == 0
-                totals[item] += weights[n]
+                count += (totals[item] == 0) & (vote > 0)  # each item is listed once, even after a weight of 0
+                totals[item] += vote
         for item in met[:count]:
             if allowed is None or allowed[item]:
                 offer(heap, totals[item], item)

@@ -1,7 +1,7 @@
-"""How kernels are compiled and spread over cores.
+"""How kernels are spread over cores.
 
 Numba's own `parallel=True` shares OpenMP with torch, spins under contention and breaks after a fork.
-A plain pool has none of these faults, and follows `torch.get_num_threads()`, so one setting rules both.
+A plain pool has none of these faults, and follows `torch.get_num_threads()`, so one setting governs both.
 """
 
 import os
@@ -11,16 +11,8 @@ from functools import cache
 from itertools import pairwise
 from typing import Any
 
-import numba
 import numpy as np
 import torch
-
-# Without the runtime (`_nrt`) a function cannot allocate, and passes arrays without counting references.
-kernel: Callable[[Callable], Any] = numba.njit(
-    nogil=True, cache=True, error_model="numpy", fastmath={"contract"}, _nrt=False
-)
-inline: Callable[[Callable], Any] = numba.njit(error_model="numpy", fastmath={"contract"}, _nrt=False, forceinline=True)
-in_any_order: Callable[[Callable], Any] = numba.njit(fastmath={"contract", "reassoc"}, _nrt=False)  # sums vectorise
 
 MIN_WORK = 4096  # rows touched; below this, waking a thread costs more than it saves
 
@@ -32,7 +24,7 @@ def _pool(process: int, workers: int) -> ThreadPoolExecutor:
 
 
 def in_parallel[Part, Result](work: Callable[[Part], Result], parts: Iterable[Part]) -> list[Result]:
-    """`work(part)` for each part, in order. The caller is one of the threads."""
+    """Call `work` on each part, and return the results in order. Whichever thread is free takes the next part."""
     parts = list(parts)
     helpers = min(torch.get_num_threads(), len(parts)) - 1
     waiting = iter(enumerate(parts))

@@ -1,4 +1,4 @@
-"""Exact top-k by inner product. Norms and coarse scores rule most items out, and the rest are scored in full."""
+"""Exact top-k by inner product. Norms and quantized scores rule most items out, and the rest are scored in full."""
 
 from typing import NamedTuple
 
@@ -10,20 +10,24 @@ from torch import Tensor
 
 from penchant.kernels.cpu import quantized
 from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
+from penchant.kernels.cpu.jit import in_any_order, inline, kernel
 from penchant.kernels.cpu.quantized import STRETCH, TILE
 from penchant.kernels.cpu.simd import LANES, Table
-from penchant.kernels.cpu.threads import in_any_order, in_parallel, inline, kernel
+from penchant.kernels.cpu.threads import in_parallel
 from penchant.kernels.memory import new_table
 from penchant.kernels.sparse import Sparse
 
 BLOCK = 384  # queries that share each stretch of the catalogue while it is in cache
-MASKED = 128 * STRETCH  # the longest items, where most seen ones are: a mask rules those out before any search
+MASKED = 128 * STRETCH  # items of largest norm, which include most seen items: a bit mask replaces the binary search
 PART_FLOATS = 2**26
 SLACK = np.float32(1.001)  # covers float32 rounding in the norms and scores
 
 
 class Catalogue(NamedTuple):
-    """Item vectors by falling norm. Few searches get past the first part, so only its panels are kept."""
+    """Item vectors in order of falling norm, cut into parts of `part` items.
+
+    Few searches get past the first part, so only its quantized vectors and norms (`panels`) are kept.
+    """
 
     vectors: Tensor
     norms: ndarray
@@ -40,24 +44,24 @@ class Queries(NamedTuple):
     seen: ndarray
     rows: ndarray
     heaps: ndarray
-    bars: ndarray  # the k-th score so far
+    thresholds: ndarray  # each query's k-th best score so far
 
 
 class Block(NamedTuple):
     """One thread's queries. Those that are not done come first."""
 
     queries: ndarray
-    columns: ndarray  # each one's in `seen`
-    words: ndarray  # its coarse vector
-    needs: ndarray  # the coarse score that could enter its list
+    columns: ndarray  # each query's column in `seen`
+    words: ndarray  # each query's quantized vector
+    needs: ndarray  # the lowest quantized score that could enter each query's list
     seen: ndarray  # (stretches, queries): a bit for each seen item
     masks: ndarray  # for a tile of queries: a bit for each item of a stretch that is worth a full score
 
     @classmethod
-    def of(cls, queries: ndarray, words: int, masked: int) -> Block:
-        rows, seen = len(queries) + TILE, np.zeros((masked // STRETCH, len(queries)), np.uint64)
-        coarse_parts = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
-        return cls(queries, np.arange(len(queries)), *coarse_parts, seen, np.zeros(TILE, np.uint64))
+    def of(cls, queries: ndarray, words: int, mbatch: int) -> Block:
+        rows, seen = len(queries) + TILE, np.zeros((mbatch // STRETCH, len(queries)), np.uint64)
+        quantized_parts = np.zeros((rows, words), np.float32), np.zeros(rows, np.float32)
+        return cls(queries, np.arange(len(queries)), *quantized_parts, seen, np.zeros(TILE, np.uint64))
 
 
 def catalogue(vectors: Tensor) -> Catalogue:
@@ -74,7 +78,7 @@ def _norms(vectors: ndarray) -> ndarray:
 
 
 def _panels(vectors: ndarray, norms: ndarray, items: ndarray) -> tuple[Tensor, Tensor]:
-    """Those items' coarse vectors and norms, padded to whole stretches."""
+    """Those items' quantized vectors and norms, padded to whole stretches."""
     count, words = -(-len(items) // STRETCH) * STRETCH // LANES, -(-vectors.shape[1] // 2)
     panels, panel_norms = new_table(count * words, LANES), new_table(count, LANES)
     quantized.pack(vectors, norms, items, panels.numpy().reshape(count, words, LANES))
@@ -92,27 +96,27 @@ def top_k(
     """
     vectors, source, threads = queries.contiguous().numpy(), items.vectors.numpy(), torch.get_num_threads()
     filters = seen.indptr.numpy(), seen.indices.numpy(), rows.numpy().astype(np.int64)
-    bars, mask = np.full(len(vectors), np.finfo(np.float32).min), None if allowed is None else allowed.numpy()
-    asked = Queries(vectors, _norms(vectors), *filters, empty_heaps(len(vectors), k), bars)
+    thresholds, mask = np.full(len(vectors), np.finfo(np.float32).min), None if allowed is None else allowed.numpy()
+    batch = Queries(vectors, _norms(vectors), *filters, empty_heaps(len(vectors), k), thresholds)
 
     def search(active: ndarray, start: int) -> None:
         part, words = items.order[start : start + items.part], -(-source.shape[1] // 2)
         tables = map(Table, _panels(source, items.norms, part) if start else items.panels)
-        shared, masked = (asked, source, part, *tables, items.positions, mask), 0 if start else min(MASKED, len(part))
+        shared, mbatch = (batch, source, part, *tables, items.positions, mask), 0 if start else min(MASKED, len(part))
         count = threads * (1 + len(active) // (BLOCK * threads))  # so that no thread is left with a last block alone
         size = TILE * (1 + len(active) // (TILE * count))
         blocks = (active[first : first + size] for first in range(0, len(active), size))
-        in_parallel(lambda block: _search(*shared, Block.of(block, words, masked)), blocks)
+        in_parallel(lambda block: _search(*shared, Block.of(block, words, mbatch)), blocks)
 
     for start in range(0, len(items.order), items.part):
-        if len(active := np.flatnonzero(SLACK * asked.norms * items.norms[items.order[start]] >= bars)):
+        if len(active := np.flatnonzero(SLACK * batch.norms * items.norms[items.order[start]] >= thresholds)):
             search(active, start)
-    return best_first(asked.heaps)
+    return best_first(batch.heaps)
 
 
 @kernel
 def _search(
-    asked: Queries,
+    batch: Queries,
     vectors: ndarray,
     items: ndarray,
     panels: Table,
@@ -121,39 +125,39 @@ def _search(
     allowed: ndarray | None,
     block: Block,
 ) -> None:
-    count, masked = len(block.queries), len(block.seen) * STRETCH
+    count, mbatch = len(block.queries), len(block.seen) * STRETCH
     for place, query in enumerate(block.queries):
-        quantized.encode(asked.vectors[query], asked.norms[query], block.words[place])
-        low, stop = _entries(asked, query)
-        for item in asked.seen[low:stop]:
-            rank = positions[item] if item < len(positions) else masked
-            if rank < masked:
+        quantized.encode(batch.vectors[query], batch.norms[query], block.words[place])
+        low, stop = _entries(batch, query)
+        for item in batch.seen[low:stop]:
+            rank = positions[item] if item < len(positions) else mbatch
+            if rank < mbatch:
                 block.seen[rank // STRETCH, place] |= np.uint64(1) << np.uint64(rank % STRETCH)
     for first in range(0, len(items), STRETCH):
-        count = _still_searching(asked, block, count, norms[first // LANES, 0])
+        count = _still_searching(batch, block, count, norms[first // LANES, 0])
         if count == 0:
             break
         for start in range(0, count, TILE):
-            quantized.sift(block.words[start:], block.needs[start:], panels, norms, first, block.masks)
+            quantized.find_candidates(block.words[start:], block.needs[start:], panels, norms, first, block.masks)
             for place in range(start, min(start + TILE, count)):
                 query, mask = block.queries[place], block.masks[place - start]
-                if mask and first < masked:
+                if mask and first < mbatch:
                     mask &= ~block.seen[first // STRETCH, block.columns[place]]
                 while mask:
                     position, mask = first + np.int64(trailing_zeros(mask)), mask & mask - np.uint64(1)
                     if position >= len(items) or (allowed is not None and not allowed[items[position]]):
                         continue
-                    if first < masked or not _has_seen(asked, query, items[position]):
-                        _offer(asked, query, items[position], vectors)
+                    if first < mbatch or not _has_seen(batch, query, items[position]):
+                        _offer(batch, query, items[position], vectors)
 
 
 @inline
-def _still_searching(asked: Queries, block: Block, count: int, longest: np.float32) -> int:
-    """By Cauchy-Schwarz, a query is done once no remaining item is long enough to reach its k-th score."""
+def _still_searching(batch: Queries, block: Block, count: int, longest: np.float32) -> int:
+    """By Cauchy-Schwarz, a query is done once no remaining item has the norm to reach its k-th score."""
     for place in range(count - 1, -1, -1):
         query = np.uint64(block.queries[place])
-        block.needs[place] = quantized.need(asked.bars[query], asked.norms[query])
-        if SLACK * asked.norms[query] * longest < asked.bars[query]:
+        block.needs[place] = quantized.threshold(batch.thresholds[query], batch.norms[query])
+        if SLACK * batch.norms[query] * longest < batch.thresholds[query]:
             count -= 1
             block.queries[place], block.columns[place] = block.queries[count], block.columns[count]
             block.needs[place] = block.needs[count]
@@ -163,27 +167,27 @@ def _still_searching(asked: Queries, block: Block, count: int, longest: np.float
 
 
 @inline
-def _entries(asked: Queries, query: int) -> tuple[int, int]:
-    row = asked.rows[query]
-    return (asked.seen_indptr[row], asked.seen_indptr[row + 1]) if row >= 0 else (0, 0)
+def _entries(batch: Queries, query: int) -> tuple[int, int]:
+    row = batch.rows[query]
+    return (batch.seen_indptr[row], batch.seen_indptr[row + 1]) if row >= 0 else (0, 0)
 
 
 @inline
-def _has_seen(asked: Queries, query: int, item: int) -> bool:
-    low, stop = _entries(asked, query)
+def _has_seen(batch: Queries, query: int, item: int) -> bool:
+    low, stop = _entries(batch, query)
     size = stop - low
     while size > 1:
         half = size >> 1
-        low += half * (asked.seen[np.uint64(low + half)] <= item)
+        low += half * (batch.seen[np.uint64(low + half)] <= item)
         size -= half
-    return size > 0 and asked.seen[low] == item
+    return size > 0 and batch.seen[low] == item
 
 
 @inline
-def _offer(asked: Queries, query: int, item: int, vectors: ndarray) -> None:
-    heap = asked.heaps[query]
-    if offer(heap, _product(asked.vectors[query], vectors[item]), item):
-        asked.bars[query] = max(asked.bars[query], score_of(heap[0]))
+def _offer(batch: Queries, query: int, item: int, vectors: ndarray) -> None:
+    heap = batch.heaps[query]
+    if offer(heap, _product(batch.vectors[query], vectors[item]), item):
+        batch.thresholds[query] = max(batch.thresholds[query], score_of(heap[0]))
 
 
 @in_any_order

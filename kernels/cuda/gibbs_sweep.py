@@ -13,14 +13,14 @@ def gibbs_sweep(
     weights: Tensor,
     sums: Tensor,
     partners: Tensor,
-    trust: Tensor,
+    error_precisions: Tensor,
     errors: Tensor,
     prior: tuple[Tensor, Tensor],
     noise: Tensor,
 ) -> None:
     (means, precisions), changes, own = prior, errors.new_zeros(design.row_count), slice(design.own)
-    curvatures = torch.zeros_like(changes).index_add_(0, design.rows, trust * partners.square())
-    pulls = torch.zeros_like(changes).index_add_(0, design.rows, trust * partners * errors)
+    curvatures = torch.zeros_like(changes).index_add_(0, design.rows, error_precisions * partners.square())
+    pulls = torch.zeros_like(changes).index_add_(0, design.rows, error_precisions * partners * errors)
 
     precision = precisions[own] + curvatures[own]  # a row's own weight depends on no other row's
     changes[own] = (pulls[own] + precisions[own] * (means - weights)[own] + noise[own] * precision.sqrt()) / precision

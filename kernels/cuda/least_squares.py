@@ -1,4 +1,4 @@
-"""Row-wise least squares. Rows are cut into equal segments, so that a very long one spreads over the card."""
+"""Row-wise least squares. Rows are cut into equal segments, so that a very long one spreads over the GPU."""
 
 import torch
 import triton

@@ -1,7 +1,7 @@
 """SGD when thousands of examples step at once.
 
 A batch runs in waves. Every example of a wave reads the same weights and adds its step to a pending sum, so
-the result does not depend on how the card schedules its blocks. Summed steps would overshoot on a popular
+the result does not depend on how the GPU schedules its blocks. Summed steps would overshoot on a popular
 row, so each example also adds its stiffness: the learning rate times a Gershgorin bound on the curvature. A
 row whose total passes 1 has its step divided by it. Any other row steps exactly as in plain SGD.
 """

@@ -16,7 +16,7 @@ def test_panels_made_as_they_are_needed_give_the_same_lists(monkeypatch):
 
 @pytest.mark.parametrize("factors", [1, 7, 64, 600])
 @pytest.mark.parametrize("scale", [1e-25, 1, 1e9])
-def test_coarse_scores_never_lose_an_item(factors, scale):
+def test_quantized_scores_never_lose_an_item(factors, scale):
     """The items differ by far less than 16 bits resolve."""
     queries, items = torch.randn(9, factors), scale * (torch.randn(factors) + 1e-4 * torch.randn(500, factors))
     arguments = sparse(torch.zeros(1, 500, dtype=torch.bool)), torch.full((9,), -1)

@@ -8,19 +8,19 @@ from tests.support import sparse
 def test_each_weight_is_drawn_from_its_dense_conditional(backend):
     matrix = torch.cat([torch.eye(7), torch.randn(7, 5) * (torch.rand(7, 5) < 0.5)], 1)
     rows, present = torch.randint(6, (43,)).int(), matrix.T != 0
-    partners, trust, targets = torch.randn(43), torch.rand(43) + 0.5, torch.randn(43)
+    partners, confidence, targets = torch.randn(43), torch.rand(43) + 0.5, torch.randn(43)
     weights, means, precisions, noise = torch.randn(12), torch.randn(12), torch.rand(12) + 1, torch.randn(12)
 
     design, expected = matrix[rows] * partners[:, None], weights.clone()
-    joint = design.T @ (trust[:, None] * design) + precisions.diag()
-    pull = design.T @ (trust * targets) + precisions * means
+    joint = design.T @ (confidence[:, None] * design) + precisions.diag()
+    pull = design.T @ (confidence * targets) + precisions * means
     for n in range(12):
         expected[n] = 0
         expected[n] = (pull[n] - joint[n] @ expected) / joint[n, n] + noise[n] * joint[n, n].rsqrt()
 
     sums, errors = matrix[rows] @ weights, targets - design @ weights
     features = Design(rows, 7, sparse(present), matrix.T[present], own=7)
-    kernels.gibbs_sweep(features, weights, sums, partners, trust, errors, (means, precisions), noise)
+    kernels.gibbs_sweep(features, weights, sums, partners, confidence, errors, (means, precisions), noise)
     torch.testing.assert_close(weights, expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(sums, matrix[rows] @ expected, atol=1e-4, rtol=1e-4)
     torch.testing.assert_close(errors, targets - design @ expected, atol=1e-4, rtol=1e-4)

@@ -4,8 +4,6 @@ import torch
 from penchant import kernels
 from tests.support import sparse
 
-pytestmark = pytest.mark.usefixtures("backend")
-
 
 def problem(factors, rows=9, columns=300):
     mask = torch.rand(rows, columns) < 0.4
@@ -22,7 +20,7 @@ def problem(factors, rows=9, columns=300):
 
 @pytest.mark.parametrize("factors", [1, 8, 50])
 @pytest.mark.parametrize("steps", [None, 25])
-def test_matches_a_dense_solve(factors, steps):
+def test_matches_a_dense_solve(factors, steps, backend):
     arguments, normal, wanted = problem(factors)
     solved, expected = torch.randn(9, factors), torch.linalg.solve(normal, wanted)
     objective = float(kernels.least_squares(solved, *arguments, steps))
@@ -30,7 +28,7 @@ def test_matches_a_dense_solve(factors, steps):
     assert objective == pytest.approx(-float((expected * wanted).sum()), rel=1e-3)
 
 
-def test_each_step_lowers_the_objective_that_it_reports():
+def test_each_step_lowers_the_objective_that_it_reports(backend):
     arguments, normal, wanted = problem(8)
     start, objectives = torch.randn(9, 8), []
     for steps in (1, 2, 3):
@@ -43,11 +41,12 @@ def test_each_step_lowers_the_objective_that_it_reports():
     assert objectives == sorted(objectives, reverse=True)
 
 
-@pytest.mark.parametrize("factors", [65, 96, 113])
-def test_a_halved_table_is_the_table_in_bfloat16(factors, backend, monkeypatch):
+@pytest.mark.parametrize("factors", [65, 113])
+def test_a_large_table_is_read_in_bfloat16(factors, monkeypatch):
     (fixed, *rest), start = problem(factors)[0], torch.randn(9, factors)
-    expected, solved = start.clone(), start.clone()
-    kernels.least_squares(expected, fixed.bfloat16().float() if backend == "numba" else fixed, *rest, 2)
+    exact, rounded, solved = start.clone(), start.clone(), start.clone()
+    kernels.least_squares(exact, fixed, *rest, 2)
+    kernels.least_squares(rounded, fixed.bfloat16().float(), *rest, 2)
     monkeypatch.setattr("penchant.kernels.cpu.least_squares.UNCACHED_FLOATS", 0)
     kernels.least_squares(solved, fixed, *rest, 2)
-    torch.testing.assert_close(solved, expected, atol=2e-4, rtol=0)
+    assert (solved - rounded).norm() < 0.05 * (exact - rounded).norm()

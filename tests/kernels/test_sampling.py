@@ -29,7 +29,7 @@ def test_draws_follow_the_named_distribution_over_unseen_items(weighted, seen_co
         assert scipy.stats.chisquare(counts[chances > 0], expected[chances > 0]).pvalue > 1e-3
 
 
-def test_a_seen_item_that_is_not_a_like_is_on_neither_side():
+def test_a_seen_item_that_is_not_a_positive_is_on_neither_side():
     positives, seen = sparse([[1, 0, 0]]), sparse([[1, 1, 0]])
     _, positives, negatives = kernels.sample_triples(positives, seen, torch.tensor([0]).int(), None, 3, 100, seed=0)
     assert positives.tolist() == [0]

@@ -5,16 +5,21 @@ from penchant import kernels
 from tests.support import sparse
 
 
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("k", [3, 45])
-def test_equals_a_stable_sort_of_the_dense_product(backend, k):
-    """Whole weights make exact ties."""
-    positives, seen, allowed = torch.rand(20, 40) < 0.1, torch.rand(20, 40) < 0.3, torch.rand(40) < 0.8
+def test_equals_a_stable_sort_of_the_dense_product(backend, k, weighted):
+    """Weights in quarters make exact ties. Some are 0, as those of a history that has faded away."""
+    positives, seen, allowed = torch.rand(20, 40) < 0.3, torch.rand(20, 40) < 0.3, torch.rand(40) < 0.8
     votes, users = torch.randint(1, 4, (40, 40)) * (torch.rand(40, 40) < 0.1).float(), torch.randperm(20)
-    items, scores = kernels.sparse_top_k(
-        sparse(positives), sparse(votes), votes[votes > 0], k, sparse(seen), users, allowed
-    )
-    best, order = (
-        (positives.float() @ votes).masked_fill(seen | ~allowed, -torch.inf)[users].sort(stable=True, descending=True)
-    )
+    history = positives * (torch.randint(3, (20, 40)) / 4 if weighted else 1.0)
+    matrices, weights = (sparse(positives), sparse(votes), votes[votes > 0]), history[positives] if weighted else None
+    items, scores = kernels.sparse_top_k(*matrices, k, sparse(seen), users, allowed, weights)
+    best, order = (history @ votes).masked_fill(seen | ~allowed, -torch.inf)[users].sort(stable=True, descending=True)
     assert torch.equal(scores[:, :40], best[:, :k])
     assert torch.equal(items[:, :40], order.masked_fill(best.isinf(), -1)[:, :k].int())
+
+
+def test_a_product_of_sparse_matrices_weighs_both_sides():
+    left, right = (torch.randn(shape) * (torch.rand(shape) < 0.3) for shape in ((6, 9), (9, 11)))
+    product = sparse(left).times_sparse(sparse(right), right[right != 0], 11, left[left != 0])
+    torch.testing.assert_close(product, left @ right)

@@ -1,13 +1,15 @@
 path: null        # the interactions: a file, or a folder or glob of parts; null is the generated demo data
 val_path: null    # validate on this file instead of a part of `path`
 test_path: null   # test on this file instead of a part of `path`
-format: table     # table, adjacency (user item item ...), triples (user,preferred,other) or kddcup
+format: table     # table, adjacency (user item item ...), sequences (the same, in order), triples (user,preferred,other) or kddcup
 
 columns:          # a name, or a position from 0, when the header does not make it plain
   user: null
   item: null
   value: null     # false ignores the column
   time: null      # false ignores the column
+  event: null     # the kind of event, such as view or purchase; false ignores the column
+event_weights: null  # such as {view: 1, cart: 4, purchase: 8}; a row's value is multiplied by its weight
 header: null      # true or false, when the first row could be either
 encoding: utf-8
 decimal: null     # point or comma, when 1,234 could be either

@@ -47,12 +47,17 @@ class Dataset:
         refuse_overlap(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
-        self.label, self.columns = reading.label, reading.columns
+        self.label, self.columns, self.events = reading.label, reading.columns, reading.events
         self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
         self.rows = by_pair(columns)
-        if needs.feedback is None and settings.min_value is None and settings.path is not None:
+        if (
+            needs.feedback is None
+            and settings.min_value is None
+            and settings.path is not None
+            and not settings.event_weights
+        ):
             self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
         if self.feedback == "ratings" and are_counts(self.rows.values):
             log.warning(f"The values in {self.label} look like counts, and not ratings. For counts, use ials or bpr.")
@@ -88,7 +93,12 @@ class Dataset:
         return replace(reading, label=DEMO, columns={}), read_items(service.item_table(), settings)
 
     def _read(self, source: Any) -> Reading:
-        return read(source, self.settings, self.feedback)
+        reading = read(source, self.settings, self.feedback)
+        if self.settings.event_weights is not None and not reading.events:
+            raise InputError(
+                f"data.event_weights is set, but {reading.label} has no column of events. Set data.columns.event."
+            )
+        return reading
 
     def _keep_core(self, least: tuple[int, int]) -> None:
         """For rankings only likes count, so that `data.min_value` and the core combine as they do in papers."""
@@ -117,7 +127,9 @@ class Dataset:
         return table.metadata(self.items, needs.item_features, needs.taxonomy)
 
     def _unlabeled(self) -> Sparse:
-        reading = read(self.settings.unlabeled, self.settings.with_columns(value=False, time=False), "implicit")
+        reading = read(
+            self.settings.unlabeled, self.settings.with_columns(value=False, time=False, event=False), "implicit"
+        )
         rows, *_ = renumber(reading, self.users, self.items)
         known = (rows.users < len(self.users)) & (rows.items < len(self.items))
         if not known.all():
@@ -138,6 +150,11 @@ class Dataset:
         buffers = [np.ascontiguousarray(column).data for column in columns]
         buffers += [buffer for ids in (self.users, self.items) for buffer in ids.values.buffers()[1:]]
         return "-".join(f"{zlib.crc32(buffer):08x}" for buffer in buffers)
+
+    @property
+    def calendar(self) -> bool:
+        """Whether the rows have times in Unix seconds, and not just an order."""
+        return self.rows.times is not None and (self.settings.calendar or self.settings.path is None)
 
     @property
     def shape(self) -> tuple[int, int]:

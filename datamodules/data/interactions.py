@@ -40,7 +40,7 @@ class Interactions:
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
         """`rows` must be sorted by pair."""
-        pairs = rows.merged(duplicates)
+        pairs = rows.merged(duplicates, min_value)
         indptr = np.searchsorted(pairs.users, np.arange(shape[0] + 1, dtype=np.int32))
         seen = Sparse(torch.from_numpy(indptr), torch.from_numpy(pairs.items))
         times = None if pairs.times is None else torch.from_numpy(pairs.times)

@@ -12,7 +12,7 @@ class Rows:
     users: ndarray  # int32
     items: ndarray  # int32
     values: ndarray | None = None  # float32
-    times: ndarray | None = None  # float64, Unix seconds
+    times: ndarray | None = None  # float64: Unix seconds or, where `DataSettings.calendar` is false, positions
     others: ndarray | None = None  # int32: the less preferred item of a given triple
 
     def __len__(self) -> int:
@@ -41,14 +41,27 @@ class Rows:
         others = None if self.others is None else items[self.others]
         return replace(self, users=users[self.users], items=items[self.items], others=others)
 
+    def in_positions(self) -> Rows:
+        """With each row's position among its user's rows, from 0, as its time. With no times, row order decides."""
+        order = np.argsort(self.users, kind="stable") if self.times is None else np.lexsort((self.times, self.users))
+        counts, positions = np.bincount(self.users), np.empty(len(self))
+        positions[order] = np.arange(len(self)) - (counts.cumsum() - counts).repeat(counts)
+        return replace(self, times=positions)
+
     def opens_pair(self) -> ndarray:
         """Whether each row is the first of its pair, among rows sorted by pair."""
         opens = np.ones(len(self), bool)
         opens[1:] = (self.items[1:] != self.items[:-1]) | (self.users[1:] != self.users[:-1])
         return opens
 
-    def merged(self, rule: str) -> Rows:
-        """One row a pair, with its latest time, from rows sorted by pair. A row with no value counts as 1."""
+    def merged(self, rule: str, min_value: float | None = None) -> Rows:
+        """One row for each pair, with its latest time, from rows sorted by pair.
+
+        Args:
+            rule: "sum", "mean", "last" or "max". A row with no value counts as 1.
+            min_value: Rows from 0 up to this are left out of a sum or mean, so that two ratings of 2 never make a 4.
+                A pair with only such rows keeps the largest.
+        """
         values = np.ones(len(self), np.float32) if self.values is None else self.values
         opens = self.opens_pair()
         if opens.all():
@@ -61,6 +74,12 @@ class Rows:
             values = values[np.maximum.reduceat(np.arange(len(self)) * latest, starts)]
         elif rule == "max":
             values = np.maximum.reduceat(values, starts)
-        else:
+        elif min_value is None or min_value <= 0:
             values = np.add.reduceat(values, starts, dtype=np.float64) / (sizes if rule == "mean" else 1)
+        else:
+            counts = (values >= min_value) | (values < 0)
+            sizes = np.add.reduceat(counts, starts, dtype=np.int64)
+            totals = np.add.reduceat(values * counts, starts, dtype=np.float64)
+            totals /= sizes.clip(min=1) if rule == "mean" else 1
+            values = np.where(sizes > 0, totals, np.maximum.reduceat(values, starts))
         return Rows(self.users[starts], self.items[starts], values.astype(np.float32), times)

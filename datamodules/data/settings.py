@@ -2,7 +2,17 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, FiniteFloat, NonNegativeInt, PositiveInt, StrictBool
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    FiniteFloat,
+    NonNegativeInt,
+    PositiveInt,
+    StrictBool,
+)
 
 Feedback = Literal["implicit", "ratings", "labels"]
 Column = NonNegativeInt | str
@@ -18,6 +28,7 @@ class Columns(Settings):
     item: Column | None
     value: StrictBool | Column | None
     time: StrictBool | Column | None
+    event: StrictBool | Column | None = None  # older model files lack it
 
 
 class ItemColumns(Settings):
@@ -54,6 +65,7 @@ class DataSettings(Settings):
     decimal: Literal["point", "comma"] | None
     day_first: bool | None
     duplicates: Literal["sum", "mean", "last", "max"] | None
+    event_weights: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=-1e6, le=1e6)]] | None
     min_value: FiniteFloat | None
     downloads: dict[Literal["path", "test_path", "items"], Download]
     cache: Any

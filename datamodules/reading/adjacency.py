@@ -1,4 +1,4 @@
-"""Lines of `user item item ...`, between spaces, commas or semicolons."""
+"""Lines of `user item item ...`, between spaces, commas or semicolons: the formats adjacency and sequences."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import stem
 from penchant.datamodules.reading.lines import line_chunks
-from penchant.errors import InputError
+from penchant.datamodules.reading.table import NoRows
 
 
 def _lines(file: Path, settings: DataSettings) -> list[pa.Array]:
@@ -26,7 +26,10 @@ def _is_header(cells: list[str]) -> bool:
 
 
 def read_lists(files: list[Path], settings: DataSettings) -> tuple[Ids, Ids, Rows, dict[str, int]]:
-    """Also returns how many lines were left out, and why."""
+    """The users, the items, the rows, and how many lines were left out for each reason.
+
+    In sequences, a row's time is its position from 0. A second line for a user carries on from the first.
+    """
     chunks: list[pa.Array] = []
     headers = 0
     for first, *rest in filter(None, (_lines(file, settings) for file in files)):
@@ -35,10 +38,12 @@ def read_lists(files: list[Path], settings: DataSettings) -> tuple[Ids, Ids, Row
     lines = pa.chunked_array(chunks, pa.list_(pa.string()))
     full = lines.filter(pc.greater(pc.list_value_length(lines), 1))
     if not len(full):
-        raise InputError(
-            f"{files[0]} has no rows. With data.format=adjacency, a line is a user and their items, between spaces."
+        raise NoRows(
+            f"{files[0]} has no rows. With data.format={settings.format}, a line is a user and their items, "
+            "between spaces."
         )
     listed = pc.list_slice(full, 1)
     (users, owners), (items, item_numbers) = Ids.encode(pc.list_element(full, 0)), Ids.encode(pc.list_flatten(listed))
     dropped = {"a header": headers, "with a user and no item": len(lines) - len(full)}
-    return users, items, Rows(owners.repeat(pc.list_value_length(listed)), item_numbers), dropped
+    rows = Rows(owners.repeat(pc.list_value_length(listed)), item_numbers)
+    return users, items, rows if settings.calendar else rows.in_positions(), dropped

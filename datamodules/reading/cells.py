@@ -92,14 +92,14 @@ class Cells:
         except pa.ArrowException:
             raise self.table.unclear(f"the {self.role} column holds {self.column.type}, not numbers") from None
 
-    def _distinct_text(self) -> tuple[pd.Series, ndarray]:
-        """Each distinct cell once, and each row's place among them."""
-        self.refuse(self.column.is_null() if self.column.null_count else False, "is missing")
-        cells, places = distinct_cells(self.column)
+    def distinct_text(self) -> tuple[pd.Series, ndarray]:
+        """Each distinct cell once, with "" for a missing one, and each row's place among them."""
+        column = self.column.cast(pa.string()).fill_null("") if self.column.null_count else self.column
+        cells, places = distinct_cells(column)
         return cells.cast(pa.string()).to_pandas().str.strip(), places
 
     def _parsed_numbers(self, decimal: str | None) -> ndarray:
-        text, places = self._distinct_text()
+        text, places = self.distinct_text()
         parsed = parse_numbers(text, decimal, self.table.may_group_by_points)
         if parsed.doubtful is not None:
             hint = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
@@ -109,7 +109,7 @@ class Cells:
     def _parsed_times(self, day_first: bool | None) -> ndarray:
         with suppress(pa.ArrowInvalid):
             return _epoch_seconds(_filled(self.column, pa.float64(), safe=True))
-        text, places = self._distinct_text()
+        text, places = self.distinct_text()
         numbers = parse_numbers(text, "point", False).values
         if np.isfinite(numbers).mean() > 0.5:
             return _epoch_seconds(numbers.copy())[places]

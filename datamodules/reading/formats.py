@@ -14,6 +14,7 @@ from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.adjacency import read_lists
 from penchant.datamodules.reading.cells import MAX_VALUE, Cells
+from penchant.datamodules.reading.events import read_events
 from penchant.datamodules.reading.roles import pair_roles, triple_roles
 from penchant.datamodules.reading.sources import files_of, open_table
 from penchant.datamodules.reading.table import MANY_ROWS, NoRows, Table, for_each_column
@@ -31,6 +32,7 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # role → the name that it had
     locate: Callable[[int], str] | None = None
     dropped: Mapping[str, int] = field(default_factory=dict)  # why rows were left out → how many
+    events: Mapping[str, int] = field(default_factory=dict)  # kind of event → how many rows
 
     def where(self, row: int) -> str:
         """The row's place for a message or, in a source without lines, the source's name."""
@@ -38,7 +40,13 @@ class Reading:
 
 
 def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
-    readers = {"table": _read_pairs, "adjacency": _read_adjacency, "triples": _read_triples, "kddcup": _read_kddcup}
+    readers = {
+        "table": _read_pairs,
+        "adjacency": _read_lists,
+        "sequences": _read_lists,
+        "triples": _read_triples,
+        "kddcup": _read_kddcup,
+    }
     reading = _read_matrix(source) if hasattr(source, "tocoo") else readers[settings.format](source, settings)
     values = reading.rows.values
     if feedback == "implicit":
@@ -75,11 +83,14 @@ def _read_pairs(source: Any, settings: DataSettings) -> Reading:
         pa.default_memory_pool().release_unused()
     values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
     times = cells.pop("time").times(settings.day_first) if "time" in cells else None
+    events, weights = read_events(cells.pop("event"), settings.event_weights) if "event" in cells else ({}, None)
+    if weights is not None:
+        values = weights if values is None else values * weights
     if count > MANY_ROWS:
         pa.default_memory_pool().release_unused()
-    names = {role: table.name(position) for role, position in roles.items()}
+    names = {role: table.name(position) for role, position in roles.items() if role != "event" or events}
     rows = Rows(user_numbers, item_numbers, values, times)
-    return Reading(table.label, users, items, rows, names, table.locate, table.dropped)
+    return Reading(table.label, users, items, rows, names, table.locate, table.dropped, events)
 
 
 def _read_triples(source: Any, settings: DataSettings) -> Reading:
@@ -97,7 +108,7 @@ def _read_triples(source: Any, settings: DataSettings) -> Reading:
     return Reading(table.label, users, items, rows, names, dropped=table.dropped)
 
 
-def _read_adjacency(source: Any, settings: DataSettings) -> Reading:
+def _read_lists(source: Any, settings: DataSettings) -> Reading:
     users, items, rows, dropped = read_lists(files_of(source), settings)
     return Reading(str(source), users, items, rows, dropped=dropped)
 
@@ -116,6 +127,7 @@ def _read_matrix(source: Any) -> Reading:
         raise InputError(f"The matrix must be users × items, but its shape is {source.shape}.")
     for count, things in zip(source.shape, ("rows", "columns"), strict=True):
         require_count(count, MAX_IDS, things, "The matrix", "For sparse ids, give a DataFrame of users and items.")
+    require_room_for_rows(source.nnz, "the matrix")
     matrix = source.tocoo(copy=False)
     if not matrix.nnz:
         raise NoRows("The matrix has no entries.")

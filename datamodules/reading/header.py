@@ -22,6 +22,10 @@ NAMES = {
         "time timestamp",
         "date datetime ts unixtime unixreviewtime createdat ratedat playedat eventtime invoicedate",
     ),
+    "event": (
+        "event eventtype",
+        "action actiontype behavior behaviortype behaviour interaction interactiontype activity",
+    ),
     "preferred": ("preferred", "positive pos winner chosen item"),
     "other": ("other", "negative neg loser rejected"),
     "id": ("id", ""),

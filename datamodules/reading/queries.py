@@ -127,7 +127,7 @@ def read_queries(source: Any, trained: DataSettings) -> Reading:
     if isinstance(source, list | tuple) and source and isinstance(source[0], list | tuple):
         source = pd.DataFrame(source).rename(columns=dict(enumerate(["user", "item", "time"])))
     as_pairs = trained if trained.format == "kddcup" else trained.model_copy(update={"format": "table"})
-    return read_more(source, as_pairs, "implicit", value=False)
+    return read_more(source, as_pairs, "implicit", value=False, event=False)
 
 
 def read_item_filter(source: Any, trained: DataSettings, name: str) -> list[Any] | Reading:
@@ -156,7 +156,7 @@ def read_item_filter(source: Any, trained: DataSettings, name: str) -> list[Any]
         source = pd.DataFrame(map(tuple, listed), columns=["user", "item"])
     settings = trained.model_copy(update={"format": "table", "header": None})
     try:
-        return read_more(source, settings, "implicit", value=False, time=False)
+        return read_more(source, settings, "implicit", value=False, time=False, event=False)
     except NoRows:
         table = None if hasattr(source, "tocoo") else _open_list(source, settings)
         if table is not None and not named_for("user", table.names or []):

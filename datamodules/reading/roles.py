@@ -3,7 +3,7 @@
 import re
 
 from penchant.datamodules.data.settings import Columns
-from penchant.datamodules.reading.header import looks_numeric
+from penchant.datamodules.reading.header import looks_numeric, named_for, plain
 from penchant.datamodules.reading.table import Table
 from penchant.datamodules.reading.text import RAGGED
 from penchant.errors import InputError, counted
@@ -28,6 +28,10 @@ def pair_roles(table: Table, given: Columns) -> dict[str, int]:
         if role not in roles and stated.get(role) is not False:
             found = table.position_by_name(role, f"data.columns.{role}", roles)
             roles |= {} if found is None else {role: found}
+    if "event" not in stated:
+        events = [n for n in named_for("event", table.names or []) if not plain(table.name(n)).endswith("id")]
+        if events and events[0] not in roles.values():
+            roles["event"] = events[0]
     for role in ("user", "item"):
         if role not in roles:
             raise table.unclear(f"no column is plainly the {role}. Set data.columns.{role} to its name or position")

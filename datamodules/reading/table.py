@@ -92,6 +92,7 @@ class ArrowTable(Table):
     def __init__(self, table: pa.Table, label: str, has_header: bool = True) -> None:
         self.table, self.label, self.width = table, label, table.num_columns
         self.names = table.column_names if has_header else None
+        self.expected_rows = self.expected_rows or len(table)
 
     @cached_property
     def head(self) -> list[list[str]]:  # type: ignore[override]

@@ -64,7 +64,7 @@ def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None
     if old.feedback == "ratings":
         _refuse_other_scale(read, before.values)
     added, users, items = renumber(read, contents.users, contents.items)
-    added = _with_times(added, old).merged(rule)
+    added = _with_times(added, old).merged(rule, reading.min_value)
     data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
     unlabeled = before.unlabeled and before.unlabeled.padded(len(users))
     data = replace(data, metadata=_metadata(before.metadata, items, item_table, reading), unlabeled=unlabeled)

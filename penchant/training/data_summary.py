@@ -36,7 +36,7 @@ def _lines(dataset: Dataset, split: Split | None) -> Iterator[tuple[str, str]]:
     yield "rows", ", ".join([f"{counts['rows'] + counts['dropped']:,} read", *(fates or ["none dropped"])])
     yield "kept", f"{counts['interactions']:,} interactions, {counts['users']:,} users, {counts['items']:,} items"
     yield "values", _values(dataset)
-    if rows.times is not None:
+    if dataset.calendar and rows.times is not None:
         yield "times", f"{_moment(rows.times.min())} to {_moment(rows.times.max())} UTC"
     if split:
         parts = {verb: part for verb, part in (("validate", split.val), ("test", split.test)) if part}

@@ -125,3 +125,11 @@ def test_the_k_core_is_what_repeated_filtering_leaves(seed):
 def test_a_split_that_cannot_be_made_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         dataset(events(0), **settings)
+
+
+@pytest.mark.parametrize(("rule", "values"), [("sum", [2, 9, 3]), ("mean", [2, 4.5, 1.5])])
+def test_the_minimum_applies_to_each_row_before_repeats_merge(rule, values):
+    frame = pd.DataFrame({"user": 0, "item": [0, 0, 1, 1, 1, 2, 2], "value": [2, 2, 1, 4, 5, 4, -1]})
+    data = dataset(frame, min_value=4, duplicates=rule).everything()
+    assert data.values.tolist() == values
+    assert data.positives.indices.tolist() == [1]

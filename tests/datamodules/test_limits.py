@@ -47,3 +47,10 @@ def test_a_list_past_the_limit(monkeypatch, listens):
     monkeypatch.setattr("penchant.serving.arguments.MAX_LIST", 100)
     with pytest.raises(InputError, match="k=101 is past the limit"):
         penchant.fit("popular", listens, epochs=1).recommend("ann", k=101)
+
+
+def test_rows_in_memory_past_the_limit(monkeypatch):
+    monkeypatch.setattr("penchant.datamodules.data.limits.MAX_ROWS", 2)
+    for source in (pd.DataFrame({"user": [1, 2, 3], "item": 1}), scipy.sparse.eye_array(3)):
+        with pytest.raises(InputError, match="3 rows, which is past the limit"):
+            dataset(source)

@@ -130,3 +130,27 @@ def test_ids_that_are_bytes_are_refused():
 def test_a_matrix_with_nan_is_refused():
     with pytest.raises(InputError, match="row 1, column 0"):
         dataset(scipy.sparse.csr_array([[1, 0], [np.nan, 0]]))
+
+
+def test_a_sequence_has_positions_for_times(write):
+    path = write("ann c a c\nbo b\nann b\n")
+    assert rows_of(path, format="sequences") == [
+        ("ann", "a", 1),
+        ("ann", "b", 3),
+        ("ann", "c", 0),
+        ("ann", "c", 2),
+        ("bo", "b", 0),
+    ]
+    assert not dataset(path, format="sequences").calendar and dataset(write(CLEAN)).calendar
+
+
+def test_events_are_counted_and_weighed(write):
+    path = write("visitorid,event,itemid\n1,view,a\n1,Buy,b\n2,view,a\n")
+    assert dataset(path).events == {"view": 2, "buy": 1}
+    assert rows_of(path, event_weights={"view": 1, "BUY": 8}) == [("1", "a", 1), ("1", "b", 8), ("2", "a", 1)]
+    with pytest.raises(InputError, match="no weight: buy"):
+        dataset(path, event_weights={"view": 1})
+    coded = pd.DataFrame({"user": 1, "item": [1, 2], "kind": [1, 2], "quantity": [3, 5]})
+    assert rows_of(coded, columns={"event": "kind"}, event_weights={1: 0.5, 2: 2}) == [(1, 1, 1.5), (1, 2, 10)]
+    with pytest.raises(InputError, match=r"Set data\.columns\.event"):
+        dataset(coded, event_weights={1: 0.5, 2: 2})

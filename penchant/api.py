@@ -6,6 +6,7 @@ from typing import Any
 
 from penchant.datamodules.data.holdout import split
 from penchant.errors import InputError
+from penchant.kernels.thread_pools import sleeping_threads
 from penchant.models import Model
 from penchant.serving.recommender import Recommender
 from penchant.storage import model_file
@@ -32,7 +33,7 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     run = {key: settings.pop(key) for key in RUN_KEYWORDS if key in settings}
     trainer = {} if device is None else {"accelerator": str(device)}
     config = RunConfig.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
-    with thread_limit(config.run.threads):
+    with thread_limit(config.run.threads), sleeping_threads():
         dataset = config.dataset()
         recommender = train(config, dataset, split(dataset, config.run.seed) if config.run.epochs is None else None)
     if doubt := baseline_comparison(recommender.metrics):

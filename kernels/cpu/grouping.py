@@ -11,7 +11,7 @@ from penchant.kernels.cpu.threads import even_spans, in_parallel
 
 def group_by(keys: Tensor, groups: int, *columns: Tensor) -> tuple[Tensor, list[Tensor]]:
     """Sort columns by a key in `range(groups)`, stably. Returns the groups' offsets and the columns."""
-    spans = even_spans(len(keys))
+    spans = even_spans(len(keys), per_thread=1)  # each span needs its own count of every group
     counts = np.zeros((len(spans), groups + 16), np.int64)  # padded, so that threads share no cache line
     in_parallel(lambda part: _count(keys.numpy(), counts[part], *spans[part]), range(len(spans)))
     indptr = np.concatenate([[0], counts.sum(0).cumsum()])

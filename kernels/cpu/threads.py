@@ -15,6 +15,7 @@ import numpy as np
 import torch
 
 MIN_WORK = 4096  # rows touched; below this, waking a thread costs more than it saves
+SPANS_PER_THREAD = 8  # so that the others take over the work of a thread that has to share its core
 
 
 @cache
@@ -45,14 +46,14 @@ def in_parallel[Part, Result](work: Callable[[Part], Result], parts: Iterable[Pa
     return results
 
 
-def even_spans(count: int, work_each: float = 1) -> list[tuple[int, int]]:
-    """`range(count)` cut into one span a thread."""
-    parts = int(min(torch.get_num_threads(), count, count * work_each // MIN_WORK)) or 1
+def even_spans(count: int, work_each: float = 1, per_thread: int = SPANS_PER_THREAD) -> list[tuple[int, int]]:
+    """`range(count)` cut into equal spans, up to `per_thread` for each thread."""
+    parts = int(min(per_thread * torch.get_num_threads(), count, count * work_each // MIN_WORK)) or 1
     return list(pairwise(count * part // parts for part in range(parts + 1)))
 
 
 def balanced_spans(indptr: np.ndarray, row_cost: int = 8) -> list[tuple[int, int]]:
     """Spans of sparse rows with about equal work, several a thread so that none waits long."""
     work = indptr + row_cost * np.arange(len(indptr))
-    parts = min(8 * torch.get_num_threads(), work[-1] // MIN_WORK) or 1
+    parts = min(SPANS_PER_THREAD * torch.get_num_threads(), work[-1] // MIN_WORK) or 1
     return list(pairwise(np.searchsorted(work, np.arange(parts + 1) * work[-1] // parts).tolist()))

@@ -4,10 +4,10 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import Tensor, nn
 
 from penchant import kernels
+from penchant.kernels.thread_pools import sleeping_threads
 
 LINEAR_ROWS = 500_000  # plenty for a few dozen weights
 
@@ -68,7 +68,7 @@ class Blender(nn.Module):
         even = 0 if chance else 1 / columns
         targets = targets - even * inputs[:, :columns].sum(1)
         line = LogisticRegression(max_iter=300) if chance else Ridge(alpha=30)
-        with threadpool_limits(torch.get_num_threads()):
+        with sleeping_threads():
             line.fit(((inputs[:, :columns] - means) / deviations).numpy(), targets.numpy())
         weights = torch.from_numpy(line.coef_).flatten() / deviations
         self.weights = torch.cat(
@@ -98,7 +98,7 @@ class Blender(nn.Module):
             n_iter_no_change=20,
             random_state=seed % 2**32,
         )
-        with threadpool_limits(torch.get_num_threads()):
+        with sleeping_threads():
             booster.fit(rows[~stops], targets[~stops], X_val=rows[stops], y_val=targets[stops])
         return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not chance)
 

@@ -37,6 +37,9 @@ class _Exit:
 
 def run_and_exit(main: Callable[[], None]) -> None:
     """Once every thread and exit handler is done, skip the half second that Python takes to dismantle torch."""
+    # Idle threads sleep, where by default they spin. The libraries read these settings as they load.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     atexit.register(_Exit.at_once)
     try:
         main()

@@ -11,6 +11,7 @@ from penchant.models import Model
 from penchant.serving.recommender import Recommender
 from penchant.storage import model_file
 from penchant.training.config import RunConfig
+from penchant.training.data_summary import describe_data
 from penchant.training.devices import choose_device
 from penchant.training.global_state import thread_limit
 from penchant.training.pipeline import train
@@ -35,7 +36,9 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     config = RunConfig.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
     with thread_limit(config.run.threads), sleeping_threads():
         dataset = config.dataset()
-        recommender = train(config, dataset, split(dataset, config.run.seed) if config.run.epochs is None else None)
+        parts = split(dataset, config.run.seed) if config.run.epochs is None else None
+        describe_data(dataset, parts)
+        recommender = train(config, dataset, parts)
     if doubt := baseline_comparison(recommender.metrics):
         log.warning(doubt)
     return recommender

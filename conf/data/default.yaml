@@ -1,7 +1,8 @@
 path: null        # the interactions: a file, or a folder or glob of parts; null is the generated demo data
 val_path: null    # validate on this file instead of a part of `path`
 test_path: null   # test on this file instead of a part of `path`
-format: table     # table, adjacency (user item item ...), sequences (the same, in order), triples (user,preferred,other) or kddcup
+format: table     # table, wide (a column for each item), adjacency (user item item ...), sequences (the same, in order),
+                  # triples (user,preferred,other) or kddcup
 
 columns:          # a name, or a position from 0, when the header does not make it plain
   user: null
@@ -10,6 +11,7 @@ columns:          # a name, or a position from 0, when the header does not make 
   time: null      # false ignores the column
   event: null     # the kind of event, such as view or purchase; false ignores the column
 event_weights: null  # such as {view: 1, cart: 4, purchase: 8}; a row's value is multiplied by its weight
+missing: null     # values that mean "not rated", such as [-1]; [] says that there are none
 header: null      # true or false, when the first row could be either
 encoding: utf-8
 decimal: null     # point or comma, when 1,234 could be either
@@ -28,7 +30,7 @@ downloads: {}     # where a preset fetches its files, unless `path` is given
 cache: ~/.cache/penchant
 
 duplicates: null  # sum, mean, last or max; null is sum for plays and clicks, last for ratings
-min_value: null   # rows below this are seen, but are not likes
+min_value: null   # rows below this are seen, but are not positives
 k_core: null      # keep only users and items with this many interactions; [5, 10] is 5 for users and 10 for items
 split: null       # random, last, time, users or none; null is last when there are times, else random
 holdout: 0.1      # the share in each of the validation and test parts, or a whole number of rows from each user

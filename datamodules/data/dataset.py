@@ -1,9 +1,10 @@
-"""A user's data under one set of dense ids."""
+"""Everything that a run reads, numbered by one set of dense ids."""
 
 import logging
 import zlib
 from collections import Counter
 from dataclasses import replace
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,9 +20,11 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.sorting import by_pair
 from penchant.datamodules.data.splits import check_split
-from penchant.datamodules.reading.formats import Reading, read
+from penchant.datamodules.reading.formats import read
 from penchant.datamodules.reading.item_table import ItemReading, read_items
+from penchant.datamodules.reading.result import Notes, Reading
 from penchant.datamodules.reading.sources import refuse_overlap
+from penchant.datamodules.reading.unrated import may_hold_a_code
 from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
@@ -33,13 +36,16 @@ log = logging.getLogger(__name__)
 class Needs(NamedTuple):
     """What a model takes from the data."""
 
-    feedback: Feedback | None  # None takes what the values look like
+    feedback: Feedback | None  # None decides from the values
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
 
 
 class Dataset:
-    """Rows are sorted by pair. Test ids stay out of the model's, so that a test file changes nothing in it."""
+    """The rows of `data.path`, sorted by user and item, with the validation, test and item tables.
+
+    Ids that occur only in the test file are kept apart, so that a test file changes nothing in the model.
+    """
 
     def __init__(self, settings: DataSettings, needs: Needs) -> None:
         self.settings = settings = with_downloads(settings)
@@ -47,7 +53,8 @@ class Dataset:
         refuse_overlap(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
-        self.label, self.columns, self.events = reading.label, reading.columns, reading.events
+        self.label, self.notes, unrated = reading.label, reading.notes, reading.unrated
+        self.settings = settings = _settled(settings, reading)
         self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
@@ -58,7 +65,7 @@ class Dataset:
             and settings.path is not None
             and not settings.event_weights
         ):
-            self.feedback = apparent_feedback(self.rows.values, self.columns.get("value", ""))
+            self.feedback = apparent_feedback(self.rows.values, self.notes.columns.get("value", ""))
         if self.feedback == "ratings" and are_counts(self.rows.values):
             log.warning(f"The values in {self.label} look like counts, and not ratings. For counts, use ials or bpr.")
         if settings.k_core is not None:
@@ -78,7 +85,7 @@ class Dataset:
             self.item_table = read_items(settings.items, settings)
         self.unlisted = int((self.item_table.ids.find(self.items.values) < 0).sum()) if self.item_table else 0
         self.metadata = self._metadata(needs)
-        self.unlabeled = None if settings.unlabeled is None else self._unlabeled()
+        self.unlabeled = self._unlabeled(unrated)
         self.test = (
             None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
         )
@@ -90,18 +97,18 @@ class Dataset:
             settings = settings.model_copy(update={"min_value": 3.5})
         value = events.plays if self.feedback == "implicit" else events.rating
         reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
-        return replace(reading, label=DEMO, columns={}), read_items(service.item_table(), settings)
+        return replace(reading, label=DEMO, notes=Notes()), read_items(service.item_table(), settings)
 
     def _read(self, source: Any) -> Reading:
         reading = read(source, self.settings, self.feedback)
-        if self.settings.event_weights is not None and not reading.events:
+        if self.settings.event_weights is not None and not reading.notes.events:
             raise InputError(
                 f"data.event_weights is set, but {reading.label} has no column of events. Set data.columns.event."
             )
         return reading
 
     def _keep_core(self, least: tuple[int, int]) -> None:
-        """For rankings only likes count, so that `data.min_value` and the core combine as they do in papers."""
+        """For rankings only positives count, so that `data.min_value` and the core combine as they do in papers."""
         data = Interactions.from_rows(self.rows, self.shape, self.duplicates, self.settings.min_value)
         users, items = k_core(data.positives if self.feedback == "implicit" else data.seen, len(self.items), least)
         kept = users[self.rows.users] & items[self.rows.items]
@@ -110,8 +117,8 @@ class Dataset:
         if not kept.any():
             raise InputError(f"data.k_core={self.settings.k_core} leaves nothing of {self.label}. Lower it.")
         self.dropped["outside the k-core"] = int((~kept).sum())
-        self.rows = self.rows[kept].renumbered(*(mask.cumsum(dtype=np.int32) - 1 for mask in (users, items)))
-        self.users, self.items = Ids(self.users.values.filter(users)), Ids(self.items.values.filter(items))
+        (self.users, user_numbers), (self.items, item_numbers) = self.users.only(users), self.items.only(items)
+        self.rows = self.rows[kept].renumbered(user_numbers, item_numbers)
 
     def _metadata(self, needs: Needs) -> ItemMetadata:
         table = self.item_table
@@ -126,17 +133,20 @@ class Dataset:
             self.items, _ = self.items.extended(table.ids)
         return table.metadata(self.items, needs.item_features, needs.taxonomy)
 
-    def _unlabeled(self) -> Sparse:
-        reading = read(
-            self.settings.unlabeled, self.settings.with_columns(value=False, time=False, event=False), "implicit"
-        )
+    def _unlabeled(self, unrated: Reading | None) -> Sparse | None:
+        """The pairs of `data.unlabeled`, and those of `data.path` that were not rated."""
+        parts = [] if unrated is None else [self._known_pairs(unrated)]
+        if self.settings.unlabeled is not None:
+            pairs_only = self.settings.with_columns(value=False, time=False, event=False)
+            reading = read(self.settings.unlabeled, pairs_only, "implicit")
+            parts.append(self._known_pairs(reading))
+            if unknown := len(reading.rows) - len(parts[-1]):
+                log.info(f"Left out of data.unlabeled: {counted(unknown, 'row')} whose user or item has no ratings.")
+        return Interactions.from_rows(reduce(Rows.with_sorted, parts), self.shape, "max", None).seen if parts else None
+
+    def _known_pairs(self, reading: Reading) -> Rows:
         rows, *_ = renumber(reading, self.users, self.items)
-        known = (rows.users < len(self.users)) & (rows.items < len(self.items))
-        if not known.all():
-            log.info(
-                f"Left out of data.unlabeled: {counted(int((~known).sum()), 'row')} whose user or item has no ratings."
-            )
-        return Interactions.from_rows(rows[known], self.shape, "max", None).seen
+        return Rows(rows.users, rows.items)[(rows.users < len(self.users)) & (rows.items < len(self.items))]
 
     def fingerprint(self) -> str:
         """Changes when anything that a model trains on does."""
@@ -182,6 +192,14 @@ class Dataset:
     def everything(self) -> Interactions:
         """Every row of `data.path` and `data.val_path`."""
         return self.merge(self.with_validation(self.rows))
+
+
+def _settled(settings: DataSettings, reading: Reading) -> DataSettings:
+    """With what the training rows showed about their notation, which a few later rows may not show."""
+    shown, values = dict(reading.notes.conventions), reading.rows.values
+    if settings.missing is None and values is not None and may_hold_a_code(values):
+        shown["missing"] = []
+    return settings.model_copy(update=shown)
 
 
 def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:

@@ -4,7 +4,7 @@ import numpy as np
 
 from penchant.datamodules.data.settings import Feedback
 
-RATING_WORDS, COUNT_WORDS = ("rating", "star", "score"), ("count", "play", "click", "view", "quantity")
+RATING_WORDS, COUNT_WORDS = ("rating", "star", "score"), ("count", "play", "click", "view", "quantity", "qty", "units")
 
 
 def apparent_feedback(values: np.ndarray | None, name: str) -> Feedback:
@@ -16,12 +16,16 @@ def apparent_feedback(values: np.ndarray | None, name: str) -> Feedback:
     if levels == [0, 1] and np.isin(values, levels).all():
         return "labels"
     scaled = 2 < len(levels) <= 21 and levels[-1] <= 10 and np.median(sample) > (levels[0] + levels[-1]) / 2 - 0.5
-    rated, counted = (any(word in name.lower() for word in words) for words in (RATING_WORDS, COUNT_WORDS))
-    return "ratings" if len(levels) > 1 and (rated or (scaled and not counted)) else "implicit"
+    counted = any(word in name.lower() for word in COUNT_WORDS)
+    return "ratings" if len(levels) > 1 and (is_named_for_ratings(name) or (scaled and not counted)) else "implicit"
+
+
+def is_named_for_ratings(name: str) -> bool:
+    return any(word in name.lower() for word in RATING_WORDS)
 
 
 def are_counts(values: np.ndarray | None) -> bool:
-    """Whether a long tail leaves no doubt, whatever the model takes them for."""
+    """Whether the values have the long tail of counts: the largest is over 100, and over 20 times the median."""
     if values is None:
         return False
     sample = _sample(values)

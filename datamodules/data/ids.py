@@ -1,9 +1,12 @@
-"""The map between users' ids and dense numbers."""
+"""The map between raw ids and dense numbers, and the one rule for when two ids are the same."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -11,9 +14,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
+WHOLE = r"^(-?(?:0|[1-9]\d*))(?:\.0+|,00?)$"  # an integer that was saved as a float, such as 1701.0
+FRACTION = r"^-?\d+[.,]\d*[1-9]"
+POWER_OF_TEN = r"^[1-9]e\+0\d$"  # R writes 100000 as 1e+05
+EXPONENT = r"^-?\d([.,]\d+)?[eE]\+\d\d\d?$"  # a long number as a spreadsheet rounds it, such as 4.20137E+17
+ROUNDED_REMEDY = "was stored as a number and has lost its last digits. Export the ids again, as text"
+
 
 class Ids:
-    """Id number `n` is `values[n]`. Ids keep their type but are compared as text, so 196 finds "196"."""
+    """Id number `n` is `values[n]`. Ids keep their type but are compared as text: 196, "196" and "196.0" are one."""
 
     def __init__(self, values: pa.Array) -> None:
         self.values = values
@@ -21,9 +30,12 @@ class Ids:
     @classmethod
     def encode(cls, column: pa.ChunkedArray) -> tuple[Ids, ndarray]:
         """The distinct ids, and each row's number. They are sorted, so row order changes nothing."""
-        found, places = distinct_cells(column)
+        is_uuid = isinstance(column.type, pa.UuidType)
+        found, places = distinct_cells(column.cast(column.type.storage_type) if is_uuid else column)
+        if is_uuid:
+            found = pa.array([str(UUID(bytes=each)) for each in found.to_pylist()], pa.string())
         if is_text(found):
-            found = pc.utf8_trim_whitespace(found.cast(pa.string()))
+            found = _restored_integers(pc.utf8_trim_whitespace(found.cast(pa.string())))
         distinct = _as_typed(found.unique())
         keys = {"length": pc.binary_length(distinct)} if is_text(distinct) else {}  # "9" before "10"
         table = pa.table({**keys, "id": distinct})
@@ -38,7 +50,15 @@ class Ids:
 
     @cached_property
     def text(self) -> pa.Array:
-        return self.values.cast(pa.string())
+        return _text_of(self.values)
+
+    @cached_property
+    def _saved_as_floats(self) -> dict[str, int]:
+        """The numbers of ids such as "2.0", by their integer form."""
+        if not is_text(self.values):
+            return {}
+        numbers = np.flatnonzero(pc.match_substring_regex(self.values, WHOLE))
+        return dict(zip(_without_zeros(self.values.take(numbers)).to_pylist(), numbers.tolist(), strict=True))
 
     @cached_property
     def _number_of(self) -> dict[str, int]:
@@ -46,13 +66,36 @@ class Ids:
 
     def find(self, ids: Sequence[Any] | ndarray | pa.Array) -> ndarray:
         """The number of each id, or −1."""
-        ids = pa.array(ids) if isinstance(ids, ndarray) else ids
-        if isinstance(ids, pa.Array):
-            text = ids.cast(pa.string())
-            if 20 * len(ids) > len(self):  # Arrow hashes every one of our ids again, which only many lookups repay
-                return pc.index_in(text, self.text).fill_null(-1).to_numpy()
-            ids = text.to_pylist()
-        return np.array([self._number_of.get(_as_text(each), -1) for each in ids], np.int32)
+        ids = pa.array(ids) if isinstance(ids, ndarray) and ids.dtype != object else ids
+        if isinstance(ids, pa.Array) and 20 * len(ids) > len(self):
+            # Arrow hashes every one of our ids again, which only many lookups repay.
+            text = _text_of(ids)
+            numbers = pc.index_in(text, self.text).fill_null(-1).to_numpy()
+            if len(missed := np.flatnonzero(numbers < 0)):
+                numbers, keys = numbers.copy(), _without_zeros(text.take(missed))
+                ours = _without_zeros(self.text) if self._saved_as_floats else self.text
+                numbers[missed] = pc.index_in(keys, ours).fill_null(-1).to_numpy()
+            return numbers
+        asked = _text_of(ids).to_pylist() if isinstance(ids, pa.Array) else ids
+        return np.array([self._number(_as_text(each)) for each in asked], np.int32)
+
+    def _number(self, text: str) -> int:
+        if (number := self._number_of.get(text)) is not None:
+            return number
+        key = re.sub(WHOLE, r"\1", text)
+        return self._number_of[key] if key in self._number_of else self._saved_as_floats.get(key, -1)
+
+    def only(self, kept: ndarray) -> tuple[Ids, ndarray]:
+        """The ids that a mask marks, and each old id's new number, or −1."""
+        return Ids(self.values.filter(kept)), np.where(kept, kept.cumsum(dtype=np.int32) - 1, np.int32(-1))
+
+    def rounded(self) -> ndarray:
+        """A mask of the ids that passed through a float too short for them, so that different ids became one."""
+        if pa.types.is_floating(self.values.type):
+            return ~_is_exact(self.values.to_numpy())
+        if is_text(self.values) and pc.match_substring(self.values, "+").true_count:
+            return np.asarray(pc.match_substring_regex(self.values, EXPONENT))
+        return np.zeros(len(self), bool)
 
     def extended(self, other: Ids) -> tuple[Ids, ndarray]:
         """These ids followed by the new ones among `other`, and the number that each of `other` has there."""
@@ -91,16 +134,42 @@ def is_text(values: pa.Array | pa.ChunkedArray) -> bool:
     return values.type in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def _is_exact(floats: ndarray) -> ndarray:
+    """Whether the type holds every integer of this size."""
+    return np.abs(floats) < 2.0 ** (np.finfo(floats.dtype).nmant + 1)
+
+
 def _as_typed(values: pa.Array) -> pa.Array:
     """Whole floats are integers that passed through a column with gaps."""
-    if (
-        pa.types.is_floating(values.type)
-        and np.all(np.abs(values.to_numpy()) < 2**53)
-        and not np.any(values.to_numpy() % 1)
-    ):
+    if pa.types.is_floating(values.type) and _is_exact(floats := values.to_numpy()).all() and not np.any(floats % 1):
         return values.cast(pa.int64())
     return values
 
 
+def _without_zeros(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, WHOLE, r"\1")
+
+
+def _restored_integers(text: pa.Array) -> pa.Array:
+    """Text ids with 1701 for 1701.0, unless ids such as 1.5 beside them show that the fraction matters."""
+    if not pc.match_substring_regex(text, r"^-?\d+(?:[.,]0|e\+0)").true_count:
+        return text
+    if (is_power := pc.match_substring_regex(text, POWER_OF_TEN)).true_count:
+        in_full = text.filter(is_power).cast(pa.float64()).cast(pa.int64()).cast(pa.string())
+        text = pc.replace_with_mask(text, is_power, in_full)
+    return text if pc.match_substring_regex(text, FRACTION).true_count else _without_zeros(text)
+
+
+def _text_of(values: pa.Array) -> pa.Array:
+    """Ids as a person would type them."""
+    if isinstance(values.type, pa.UuidType) or pa.types.is_decimal(values.type):
+        return pa.array(map(_as_text, values.to_pylist()), pa.string())
+    return (values if values.null_count else _as_typed(values)).cast(pa.string())
+
+
 def _as_text(value: Any) -> str:
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    if isinstance(value, Decimal):
+        return text.rstrip("0").rstrip(".") if "." in (text := f"{value:f}") else text
     return str(int(value) if isinstance(value, float | np.floating) and value.is_integer() else value).strip()

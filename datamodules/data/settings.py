@@ -2,6 +2,7 @@
 
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -51,11 +52,17 @@ def _share_or_count(holdout: float) -> float:
     return holdout
 
 
+def _listed(values: Any) -> list[Any]:
+    """One value stands for a list of it. NaN, which a model file cannot hold, is an empty cell."""
+    listed = list(values) if isinstance(values, list | tuple | set) else [values]
+    return ["empty" if each is None or each != each else each for each in listed]
+
+
 class DataSettings(Settings):
     path: Any
     val_path: Any
     test_path: Any
-    format: Literal["table", "adjacency", "sequences", "triples", "kddcup"]
+    format: Literal["table", "wide", "adjacency", "sequences", "triples", "kddcup"]
     columns: Columns
     items: Any
     item_columns: ItemColumns
@@ -66,6 +73,7 @@ class DataSettings(Settings):
     day_first: bool | None
     duplicates: Literal["sum", "mean", "last", "max"] | None
     event_weights: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=-1e6, le=1e6)]] | None
+    missing: Annotated[list[float | str], BeforeValidator(_listed)] | None
     min_value: FiniteFloat | None
     downloads: dict[Literal["path", "test_path", "items"], Download]
     cache: Any
@@ -80,8 +88,13 @@ class DataSettings(Settings):
         """Whether times are Unix seconds. In sequences they are positions, which have no date."""
         return self.format != "sequences"
 
+    @property
+    def missing_numbers(self) -> list[float]:
+        """The numbers in `missing`, as the float32 values that rows hold."""
+        return [float(np.float32(each)) for each in self.missing or () if not isinstance(each, str)]
+
     def without_sources(self) -> DataSettings:
-        """How the data was read, and not where it was."""
+        """These settings without paths and tables, as a model file keeps them."""
         return self.model_copy(update=dict.fromkeys([*SOURCES, "cache"]) | {"downloads": {}})
 
     def duplicate_rule(self, feedback: Feedback) -> str:

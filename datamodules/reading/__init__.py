@@ -1,1 +1,1 @@
-"""Files, DataFrames and matrices as users have them. Nothing here is misread in silence."""
+"""Readers for files, DataFrames and matrices. They import without torch. Input that is ambiguous is refused."""

@@ -5,12 +5,13 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from penchant.datamodules.data.ids import Ids
+from penchant.datamodules.data.ids import ROUNDED_REMEDY, Ids
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import stem
 from penchant.datamodules.reading.lines import line_chunks
 from penchant.datamodules.reading.table import NoRows
+from penchant.errors import InputError
 
 
 def _lines(file: Path, settings: DataSettings) -> list[pa.Array]:
@@ -44,6 +45,9 @@ def read_lists(files: list[Path], settings: DataSettings) -> tuple[Ids, Ids, Row
         )
     listed = pc.list_slice(full, 1)
     (users, owners), (items, item_numbers) = Ids.encode(pc.list_element(full, 0)), Ids.encode(pc.list_flatten(listed))
+    for role, ids in (("user", users), ("item", items)):
+        if (rounded := ids.rounded()).any():
+            raise InputError(f"{files[0]}: the {role} {ids.values[int(rounded.argmax())]} {ROUNDED_REMEDY}.")
     dropped = {"a header": headers, "with a user and no item": len(lines) - len(full)}
     rows = Rows(owners.repeat(pc.list_value_length(listed)), item_numbers)
     return users, items, rows if settings.calendar else rows.in_positions(), dropped

@@ -1,7 +1,8 @@
-"""Columns of cells as ids, numbers and times. A cell that cannot be read is named with its line."""
+"""A column of a table as ids, numbers or times. A cell that cannot be read is refused with its line."""
 
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy import ndarray
 
-from penchant.datamodules.data.ids import Ids, distinct_cells, is_text
-from penchant.datamodules.data.limits import MAX_ID_LENGTH, MAX_IDS, require_count
-from penchant.datamodules.reading.numbers import parse_numbers
-from penchant.datamodules.reading.table import Table
+from penchant.datamodules.data.ids import ROUNDED_REMEDY, Ids, distinct_cells, is_text
+from penchant.datamodules.data.limits import MAX_ID_LENGTH, MAX_IDS, require_count, require_room_for_rows
+from penchant.datamodules.reading.numbers import BLANKS, Parsed, is_blank, parse_numbers
+from penchant.datamodules.reading.table import NoRows, Table
+from penchant.datamodules.reading.times import epoch_seconds, parse_times, seconds_of
 from penchant.errors import InputError
 
 MAX_VALUE = 1e12  # sums of squares must stay within float32
 ROWS_AT_ONCE = 2**20
-LATEST_SECOND = 1e11  # the year 5138: larger times count in finer units
-SPREADSHEET_1970, SPREADSHEET_2100 = 25_569, 73_051
-CLOCKS = "", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p"
+DECIMAL_DOUBT = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
+DAY_DOUBT = "could have the day or the month first. Set data.day_first=true or data.day_first=false"
+NO_TIME = "Use Unix time or 2024-03-14 09:30, or set data.columns.time=false"
 
 
 @dataclass(frozen=True)
@@ -28,69 +30,95 @@ class Cells:
     table: Table
     role: str
     column: pa.ChunkedArray
+    rows: ndarray | None = None  # the table's row for each cell, if that is not just the cell's number
 
-    def refuse(self, bad: Any, problem: str) -> None:
-        """Raise if the mask marks any cell."""
+    def only(self, kept: ndarray) -> Cells:
+        """The cells that a mask marks."""
+        rows = np.flatnonzero(kept) if self.rows is None else self.rows[kept]
+        return replace(self, column=self.column.filter(kept), rows=rows)
+
+    def locate(self, cell: int) -> str:
+        return self.table.locate(cell if self.rows is None else int(self.rows[cell]))
+
+    def refuse(self, bad: Any, problem: str, remedy_if_missing: str = "") -> None:
+        """Raise if the mask marks any cell. An empty cell is called missing, whatever the `problem`."""
         if (bad := np.asarray(bad)).any():
-            row = int(bad.argmax())
-            cell = self.column[row].as_py()
+            first = int(bad.argmax())
+            cell = self.column[first].as_py()
             what = (
-                f"the {self.role} is missing"
+                f"is missing. {remedy_if_missing}".rstrip(". ")
                 if cell is None or not str(cell).strip()
-                else f"the {self.role} {str(cell)[:60]!r} {problem}"
+                else f"{str(cell)[:60]!r} {problem}"
             )
-            more = f" {bad.sum():,} rows are like this." if bad.sum() > 1 else ""
-            raise InputError(f"{self.table.locate(row)}: {what}.{more}")
+            more = f" {bad.sum():,} of {len(bad):,} rows are like this." if bad.sum() > 1 else ""
+            raise InputError(f"{self.locate(first)}: the {self.role} {what}.{more}")
 
     def ids(self) -> tuple[Ids, ndarray]:
-        if self.column.null_count or pa.types.is_floating(self.column.type):
-            self.refuse(self.column.is_null(nan_is_null=True), "is not an id")
+        """The distinct ids, and each cell's number among them. A blank cell is refused."""
+        ids, numbers = self.ids_or_blanks()
+        self.refuse(numbers < 0, "is not an id")
+        return ids, numbers
+
+    def ids_or_blanks(self) -> tuple[Ids, ndarray]:
+        """The distinct ids, and each cell's number among them, or −1 for a blank."""
         if pa.types.is_nested(self.column.type):
             raise self.table.unclear(f"the {self.role} column holds lists, but each row needs a single id")
+        may_be_null = self.column.null_count or pa.types.is_floating(self.column.type)
+        if may_be_null and (null := np.asarray(self.column.is_null(nan_is_null=True))).any():
+            ids, numbers = Ids(pa.array([], pa.string())), np.full(len(null), -1, np.int32)
+            if not null.all():
+                ids, numbers[~null] = self.only(~null).ids_or_blanks()
+            return ids, numbers
         ids, numbers = Ids.encode(self.column)
+        require_count(len(ids), MAX_IDS, f"{self.role}s", self.table.label, "Check data.columns, or use fewer rows.")
+        if (rounded := ids.rounded()).any():
+            self.refuse(rounded[numbers], ROUNDED_REMEDY)
         if not is_text(ids.values):
             try:
                 ids.values.cast(pa.string())
             except pa.ArrowException:
                 raise self.table.unclear(f"the {self.role} column holds {self.column.type}. Save it as text") from None
-        if is_text(ids.values):
-            broken = pc.match_substring_regex(ids.values, r"^$|[\r\n]")
-            if broken.true_count:
-                self.refuse(np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote")
-            if (long := pc.greater(pc.utf8_length(ids.values), MAX_ID_LENGTH)).true_count:
-                self.refuse(np.asarray(long)[numbers], f"is past the limit of {MAX_ID_LENGTH:,} characters for an id")
-        require_count(len(ids), MAX_IDS, f"{self.role}s", self.table.label, "Check data.columns, or use fewer rows.")
+            return ids, numbers
+        if (broken := pc.match_substring_regex(ids.values, r"[\r\n]")).true_count:
+            self.refuse(np.asarray(broken)[numbers], "runs over several lines. Look for an unclosed quote")
+        if (long := pc.greater(pc.utf8_length(ids.values), MAX_ID_LENGTH)).true_count:
+            self.refuse(np.asarray(long)[numbers], f"is past the limit of {MAX_ID_LENGTH:,} characters for an id")
+        if (blank := _blank_ids(ids.values)).any():
+            ids, renumbered = ids.only(~blank)
+            numbers = renumbered[numbers]
         return ids, numbers
 
-    def numbers(self, decimal: str | None) -> ndarray:
+    def numbers(self, decimal: str | None, missing: Sequence[float | str] = ()) -> Parsed[str]:
+        """The cells as float32, with NaN for a blank or for a word in `missing`, and the decimal mark."""
         with np.errstate(over="ignore"):
-            numbers = self._parsed_numbers(decimal) if self._is_text else self._typed_numbers(pa.float32())
-        self.refuse(~np.isfinite(numbers), "is not a finite number")
-        self.refuse((numbers > MAX_VALUE) | (numbers < -MAX_VALUE), f"is beyond the limit of ±{MAX_VALUE:g}")
-        return numbers
-
-    def times(self, day_first: bool | None) -> ndarray:
-        """Unix seconds. Times with no zone are taken as UTC."""
-        if pa.types.is_timestamp(self.column.type) or pa.types.is_date(self.column.type):
-            seconds = _seconds(self.column.to_pandas(date_as_object=False))
-        elif self._is_text:
-            seconds = self._parsed_times(day_first)
-        else:
-            seconds = _epoch_seconds(self._typed_numbers(pa.float64()))
+            parsed = (
+                self._parsed_numbers(decimal, missing) if self._is_text else Parsed(self._typed(pa.float32()), None)
+            )
+        self.refuse(np.isinf(parsed.values), "is not a finite number")
         self.refuse(
-            ~np.isfinite(seconds), "is not a time. Use Unix time or 2024-03-14 09:30, or set data.columns.time=false"
+            (parsed.values > MAX_VALUE) | (parsed.values < -MAX_VALUE), f"is beyond the limit of ±{MAX_VALUE:g}"
         )
-        return seconds
+        return parsed
 
-    @property
-    def _is_text(self) -> bool:
-        return is_text(self.column) or pa.types.is_dictionary(self.column.type)
-
-    def _typed_numbers(self, kind: pa.DataType) -> ndarray:
-        try:
-            return _filled(self.column, kind, safe=False)
-        except pa.ArrowException:
-            raise self.table.unclear(f"the {self.role} column holds {self.column.type}, not numbers") from None
+    def times(self, day_first: bool | None) -> Parsed[bool]:
+        """The cells as Unix seconds, with NaN for a blank, and whether the day came first."""
+        if pa.types.is_timestamp(self.column.type) or pa.types.is_date(self.column.type):
+            return Parsed(seconds_of(self.column.to_pandas(date_as_object=False)), None)
+        numbers = None if self._is_text else self._typed(pa.float64())
+        if numbers is None:
+            with suppress(pa.ArrowInvalid):
+                numbers = _filled(self.column, pa.float64(), safe=True)
+        if numbers is not None:
+            self.refuse(np.isinf(numbers), f"is not a time. {NO_TIME}")
+            return Parsed(epoch_seconds(numbers), None)
+        text, places = self.distinct_text()
+        blank = is_blank(text)
+        parsed = parse_times(text.mask(blank, ""), day_first)
+        if (bad := ~np.isfinite(parsed.values) & ~blank).any():
+            self.refuse(bad[places], f"is not a time. {NO_TIME}")
+        if parsed.doubtful is not None:
+            self.refuse(parsed.doubtful[places], DAY_DOUBT)
+        return Parsed(parsed.values[places], parsed.convention)
 
     def distinct_text(self) -> tuple[pd.Series, ndarray]:
         """Each distinct cell once, with "" for a missing one, and each row's place among them."""
@@ -98,36 +126,46 @@ class Cells:
         cells, places = distinct_cells(column)
         return cells.cast(pa.string()).to_pandas().str.strip(), places
 
-    def _parsed_numbers(self, decimal: str | None) -> ndarray:
+    @property
+    def _is_text(self) -> bool:
+        return is_text(self.column) or pa.types.is_dictionary(self.column.type)
+
+    def _typed(self, kind: pa.DataType) -> ndarray:
+        try:
+            return _filled(self.column, kind, safe=False)
+        except pa.ArrowException:
+            raise self.table.unclear(f"the {self.role} column holds {self.column.type}, not numbers") from None
+
+    def _parsed_numbers(self, decimal: str | None, missing: Sequence[float | str]) -> Parsed[str]:
         text, places = self.distinct_text()
-        parsed = parse_numbers(text, decimal, self.table.may_group_by_points)
+        words = [word.lower() for word in missing if isinstance(word, str)]
+        blank = is_blank(text) | text.str.lower().isin(words).to_numpy()
+        parsed = parse_numbers(text.mask(blank, ""), decimal, self.table.may_group_by_points)
+        if (bad := np.isnan(parsed.values) & ~blank).any():
+            self.refuse(
+                bad[places], 'is not a finite number. Correct it or, if it means "not rated", list it in data.missing'
+            )
         if parsed.doubtful is not None:
-            hint = "could have a decimal or a thousands mark. Set data.decimal=comma or data.decimal=point"
-            self.refuse(parsed.doubtful[places], hint)
-        return parsed.values.astype(np.float32)[places]
+            self.refuse(parsed.doubtful[places], DECIMAL_DOUBT)
+        return Parsed(parsed.values.astype(np.float32)[places], parsed.convention)
 
-    def _parsed_times(self, day_first: bool | None) -> ndarray:
-        with suppress(pa.ArrowInvalid):
-            return _epoch_seconds(_filled(self.column, pa.float64(), safe=True))
-        text, places = self.distinct_text()
-        numbers = parse_numbers(text, "point", False).values
-        if np.isfinite(numbers).mean() > 0.5:
-            return _epoch_seconds(numbers.copy())[places]
-        seconds = _seconds(pd.to_datetime(text.str.removesuffix(" UTC"), format="ISO8601", utc=True, errors="coerce"))
-        if np.isfinite(seconds).all():
-            return seconds[places]
-        text = text.str.replace(r"^(\w+)[-./ ](\w+),?[-./ ](\d+),?", r"\1/\2/\3", regex=True)
-        by_day, by_month = (np.fmin(seconds, _read_dates(text, order)) for order in ("%d/%m", "%m/%d"))
-        if day_first is not None:
-            return (by_day if day_first else by_month)[places]
-        hint = "could have the day or the month first. Set data.day_first=true or data.day_first=false"
-        return self._only_reading(by_day, by_month, places, hint)[places]
 
-    def _only_reading(self, first: ndarray, second: ndarray, places: ndarray, hint: str) -> ndarray:
-        """Of two readings of a column, the one that fits more cells. If both fit, they must agree."""
-        if np.isfinite(first).all() and np.isfinite(second).all():
-            self.refuse((first != second)[places], hint)
-        return max(first, second, key=lambda reading: np.isfinite(reading).sum())
+def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
+    """Read the column at each role's position."""
+    require_room_for_rows(table.expected_rows, table.label)
+    columns = table.read(roles)
+    if not len(columns):
+        raise NoRows(f"{table.label} has no rows.")
+    return {role: Cells(table, role, columns[role]) for role in roles}
+
+
+def _blank_ids(ids: pa.Array) -> ndarray:
+    """A mask. A word such as NULL can be somebody's name, so it is a blank only where every other id is a number."""
+    blank = np.asarray(pc.is_in(ids, pa.array(["", "\\N"])))
+    words = ~np.asarray(pc.ascii_is_decimal(ids)) & ~blank
+    if words.sum() == 1 and len(ids) > 2 and ids[int(words.argmax())].as_py().lower() in BLANKS:
+        return blank | words
+    return blank
 
 
 def _filled(column: pa.ChunkedArray, kind: pa.DataType, safe: bool) -> ndarray:
@@ -135,33 +173,4 @@ def _filled(column: pa.ChunkedArray, kind: pa.DataType, safe: bool) -> ndarray:
     numbers = np.empty(len(column), kind.to_pandas_dtype())
     for start in range(0, len(column), ROWS_AT_ONCE):
         numbers[start : start + ROWS_AT_ONCE] = column.slice(start, ROWS_AT_ONCE).cast(kind, safe=safe).to_numpy()
-    return numbers
-
-
-def _read_dates(text: pd.Series, order: str) -> ndarray:
-    seconds = np.full(len(text), np.nan)
-    for date in (f"{order}/%Y", f"{order}/%y", "%d/%b/%Y", "%d/%b/%y", "%b/%d/%Y", "%d/%B/%Y", "%B/%d/%Y"):
-        for clock in CLOCKS:
-            if (unread := np.isnan(seconds)).any():
-                seconds[unread] = _seconds(pd.to_datetime(text[unread], format=date + clock, errors="coerce"))
-    return seconds
-
-
-def _seconds(moments: pd.Series) -> ndarray:
-    return np.array((pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
-
-
-def _epoch_seconds(numbers: ndarray) -> ndarray:
-    """Seconds, from any finer unit, from a spreadsheet's day numbers, or from dates such as 20240314."""
-    low, high = numbers.min(), numbers.max()
-    if SPREADSHEET_1970 < low <= high < SPREADSHEET_2100:
-        return np.round((numbers - SPREADSHEET_1970) * 86_400, 3)
-    if 19_700_101 <= low <= high <= 21_000_101:
-        days = _seconds(pd.to_datetime(pd.Series(numbers), format="%Y%m%d", errors="coerce"))
-        return days if np.isfinite(days).all() else numbers
-    while np.max(numbers, where=np.isfinite(numbers), initial=0) > LATEST_SECOND:
-        finer = numbers > LATEST_SECOND
-        # A gap of a factor of ten between dates in this era and later ones means that the units are mixed.
-        below = np.max(numbers, where=~finer & np.isfinite(numbers), initial=0)
-        np.divide(numbers, 1000, out=numbers, where=finer if 1e8 < below < LATEST_SECOND / 10 else True)
     return numbers

@@ -1,7 +1,6 @@
-"""One reader for each `data.format`, and one for scipy matrices."""
+"""Reads interactions from any source, with one reader for each `data.format` and one for scipy matrices."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,47 +12,38 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading import kddcup
 from penchant.datamodules.reading.adjacency import read_lists
-from penchant.datamodules.reading.cells import MAX_VALUE, Cells
-from penchant.datamodules.reading.events import read_events
-from penchant.datamodules.reading.roles import pair_roles, triple_roles
+from penchant.datamodules.reading.cells import MAX_VALUE, cells_of
+from penchant.datamodules.reading.pairs import column_notes, read_pairs
+from penchant.datamodules.reading.result import Notes, Reading
+from penchant.datamodules.reading.roles import triple_roles
 from penchant.datamodules.reading.sources import files_of, open_table
-from penchant.datamodules.reading.table import MANY_ROWS, NoRows, Table, for_each_column
+from penchant.datamodules.reading.table import NoRows
+from penchant.datamodules.reading.unrated import settle_unrated
+from penchant.datamodules.reading.wide import read_wide
 from penchant.errors import InputError
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A source's rows in their own order, numbered by its own ids."""
+def read(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool = False) -> Reading:
+    """Read interactions.
 
-    label: str
-    users: Ids
-    items: Ids
-    rows: Rows
-    columns: dict[str, str] = field(default_factory=dict)  # role → the name that it had
-    locate: Callable[[int], str] | None = None
-    dropped: Mapping[str, int] = field(default_factory=dict)  # why rows were left out → how many
-    events: Mapping[str, int] = field(default_factory=dict)  # kind of event → how many rows
+    Args:
+        source: A path, a table in memory, or a scipy users × items matrix.
+        settings: The `data.*` settings.
+        feedback: What the model learns from. Ratings and labels need a column of values.
+        every_row: Whether to refuse a row with no user, item or time, where it would otherwise be dropped.
 
-    def where(self, row: int) -> str:
-        """The row's place for a message or, in a source without lines, the source's name."""
-        return self.locate(row) if self.locate else self.label
-
-
-def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
-    readers = {
-        "table": _read_pairs,
-        "adjacency": _read_lists,
-        "sequences": _read_lists,
-        "triples": _read_triples,
-        "kddcup": _read_kddcup,
-    }
-    reading = _read_matrix(source) if hasattr(source, "tocoo") else readers[settings.format](source, settings)
+    Returns:
+        The rows and their ids, with notes on how they were read.
+    """
+    reading = settle_unrated(_read_format(source, settings, feedback, every_row), settings, feedback)
     values = reading.rows.values
     if feedback == "implicit":
         return reading
     if values is None:
-        remedy = "Set data.columns.value, or choose a model for implicit feedback, such as ials."
-        raise InputError(f"This model learns {feedback}, but {reading.label} has no column of values. {remedy}")
+        remedy = "Choose a model for implicit feedback, such as ials"
+        if unused := reading.notes.unused:
+            remedy += f", or set data.columns.value to one of: {', '.join(unused[:20])}"
+        raise InputError(f"This model learns {feedback}, but {reading.label} has no column of values. {remedy}.")
     if feedback == "labels" and settings.min_value is not None:
         return replace(reading, rows=replace(reading.rows, values=(values >= settings.min_value).astype(np.float32)))
     if feedback == "labels" and (odd := (values != 0) & (values != 1)).any():
@@ -63,34 +53,21 @@ def read(source: Any, settings: DataSettings, feedback: Feedback) -> Reading:
     return reading
 
 
-def cells_of(table: Table, roles: dict[str, int]) -> dict[str, Cells]:
-    require_room_for_rows(table.expected_rows, table.label)
-    columns = table.read(roles)
-    if not len(columns):
-        raise NoRows(f"{table.label} has no rows.")
-    return {role: Cells(table, role, columns[role]) for role in roles}
-
-
-def _read_pairs(source: Any, settings: DataSettings) -> Reading:
-    table = open_table(source, settings)
-    roles = pair_roles(table, settings.columns)
-    cells = cells_of(table, roles)
-    count = len(cells["user"].column)
-    (users, user_numbers), (items, item_numbers) = for_each_column(
-        Cells.ids, [cells.pop("user"), cells.pop("item")], count
-    )
-    if count > MANY_ROWS:
-        pa.default_memory_pool().release_unused()
-    values = cells.pop("value").numbers(settings.decimal) if "value" in cells else None
-    times = cells.pop("time").times(settings.day_first) if "time" in cells else None
-    events, weights = read_events(cells.pop("event"), settings.event_weights) if "event" in cells else ({}, None)
-    if weights is not None:
-        values = weights if values is None else values * weights
-    if count > MANY_ROWS:
-        pa.default_memory_pool().release_unused()
-    names = {role: table.name(position) for role, position in roles.items() if role != "event" or events}
-    rows = Rows(user_numbers, item_numbers, values, times)
-    return Reading(table.label, users, items, rows, names, table.locate, table.dropped, events)
+def _read_format(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool) -> Reading:
+    if hasattr(source, "tocoo"):
+        return _read_matrix(source)
+    match settings.format:
+        case "table":
+            return read_pairs(source, settings, feedback, every_row)
+        case "wide":
+            return read_wide(source, settings, feedback)
+        case "adjacency" | "sequences":
+            users, items, rows, dropped = read_lists(files_of(source), settings)
+            return Reading(str(source), users, items, rows, dropped=dropped)
+        case "triples":
+            return _read_triples(source, settings)
+        case "kddcup":
+            return _read_kddcup(source, settings)
 
 
 def _read_triples(source: Any, settings: DataSettings) -> Reading:
@@ -103,14 +80,8 @@ def _read_triples(source: Any, settings: DataSettings) -> Reading:
     items, renumber = preferred.extended(other)
     others = renumber[other_numbers]
     cells["other"].refuse(others == item_numbers, "is also the preferred item. A triple compares two items")
-    names = {role: table.name(position) for role, position in roles.items()}
     rows = Rows(user_numbers, item_numbers, others=others)
-    return Reading(table.label, users, items, rows, names, dropped=table.dropped)
-
-
-def _read_lists(source: Any, settings: DataSettings) -> Reading:
-    users, items, rows, dropped = read_lists(files_of(source), settings)
-    return Reading(str(source), users, items, rows, dropped=dropped)
+    return Reading(table.label, users, items, rows, column_notes(table, roles), dropped=table.dropped)
 
 
 def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
@@ -118,7 +89,7 @@ def _read_kddcup(source: Any, settings: DataSettings) -> Reading:
     if others:
         raise InputError(f"With data.format=kddcup, give one file, such as {path}, and not {source}.")
     users, items, rows = kddcup.read_ratings(path, settings.encoding)
-    return Reading(str(path), users, items, rows, {} if rows.values is None else {"value": "score"})
+    return Reading(str(path), users, items, rows, Notes({} if rows.values is None else {"value": "score"}))
 
 
 def _read_matrix(source: Any) -> Reading:

@@ -30,9 +30,8 @@ class ItemCells:
     def _parsed(self) -> Parsed[str]:
         places, cells = pd.factorize(self.text)
         has_type = pa.types.is_floating(self.type) or pa.types.is_decimal(self.type)
-        parsed = parse_numbers(pd.Series(cells), "point" if has_type else None, self.table.may_group_by_points)
-        if parsed.doubtful is not None and self.decimal:
-            parsed = parse_numbers(pd.Series(cells), self.decimal, self.table.may_group_by_points)
+        decimal = "point" if has_type else self.decimal
+        parsed = parse_numbers(pd.Series(cells), decimal, self.table.may_group_by_points)
         values = np.where(np.isfinite(parsed.values), parsed.values, np.nan)[places]
         return Parsed(values, parsed.convention, None if parsed.doubtful is None else parsed.doubtful[places])
 

@@ -17,7 +17,7 @@ from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.settings import DataSettings, ItemColumns
 from penchant.datamodules.reading.cells import Cells
-from penchant.datamodules.reading.header import CATEGORIES, named_for, plain, stem
+from penchant.datamodules.reading.header import CATEGORIES, last_word, named_for, plain, stem
 from penchant.datamodules.reading.item_cells import PARENTS, ItemCells, as_text
 from penchant.datamodules.reading.kddcup_items import read_parents
 from penchant.datamodules.reading.sources import open_table
@@ -26,6 +26,7 @@ from penchant.errors import InputError
 lazy from penchant.datamodules.data.taxonomy import build_taxonomy
 
 MAX_FEATURES = 1024
+LABELS = CATEGORIES | {"brand", "department", "subcategory", "type"}  # last words of columns that are features
 
 log = logging.getLogger(__name__)
 
@@ -42,6 +43,8 @@ class ItemReading:
     features: list[ItemCells] = field(default_factory=list)
     parents: dict[str, pd.Series] = field(default_factory=dict)  # column → each parent, indexed by its child's number
     shared_ids: bool | None = None
+    dropped: int = 0  # rows with no id
+    conflicts: dict[str, str] = field(default_factory=dict)  # column → the error to raise if a model uses it
 
     @property
     def roles(self) -> dict[str, str]:
@@ -53,6 +56,12 @@ class ItemReading:
         }
         names = {role: [cells.name for cells in listed if cells] for role, listed in columns.items()}
         return {role: "+".join(listed) for role, listed in (names | {"parents": list(self.parents)}).items() if listed}
+
+    @property
+    def other_columns(self) -> list[str]:
+        """The names of the columns that have no role."""
+        used = [self.key, self.title, *self.features]
+        return [cells.name for cells in self.cells if cells not in used and cells.name not in self.parents]
 
     def titles_for(self, items: Ids) -> pa.Array | None:
         """The title of each of `items`, null for one that is not listed. None if the table has no titles."""
@@ -67,6 +76,11 @@ class ItemReading:
 
     def metadata(self, items: Ids, with_features: bool, with_taxonomy: bool) -> ItemMetadata:
         """What a model keeps about `items`. Only features and the taxonomy need torch."""
+        used = [cells.name for cells in self.features if with_features] + [
+            name for name in self.parents if with_taxonomy
+        ]
+        for name in (name for name in used if name in self.conflicts):
+            raise InputError(self.conflicts[name])
         rows, features = self.ids.find(items.values), self._features() if with_features else {}
         matrix = taxonomy = None
         if features:
@@ -125,13 +139,21 @@ def read_items(source: Any, settings: DataSettings) -> ItemReading:
     if not len(read):
         raise InputError(f"{table.label} has no rows.")
     listed = Cells(table, "item", read["item"])
-    ids, numbers = listed.ids()
-    first = np.unique(numbers, return_index=True)[1]
+    ids, numbers = listed.ids_or_blanks()
+    if 2 * (blank := numbers < 0).sum() >= len(numbers):
+        listed.refuse(blank, "is not an id", "Set data.item_columns.id if this is the wrong column")
+    first = np.unique(numbers, return_index=True)[1][int(blank.any()) :]
     cells = [ItemCells(table, n, column, first, settings.decimal) for n, column in enumerate(read.columns)]
     title, features, parents = _roles(table, cells, key, given)
-    if len(first) < len(numbers):
-        used = pd.DataFrame({n: as_text(read.column(n)) for n in {*title, *features, *parents}} | {key: numbers})
-        listed.refuse(used[key].duplicated() & ~used.duplicated(), "is listed again, with other details")
+    conflicts = {}
+    for n in {*title, *features, *parents} if len(first) + blank.sum() < len(numbers) else ():
+        differs = (as_text(read.column(n)).to_numpy() != cells[n].text.to_numpy()[numbers]) & ~blank
+        try:
+            listed.refuse(differs, f"is listed again, with another {cells[n].name}. Keep one row for each item")
+        except InputError as error:
+            if n in title:
+                raise
+            conflicts[cells[n].name] = str(error)
     return ItemReading(
         table.label,
         ids,
@@ -141,6 +163,8 @@ def read_items(source: Any, settings: DataSettings) -> ItemReading:
         [cells[n] for n in features],
         {cells[n].name: cells[n].categories() for n in parents},
         given.shared_ids,
+        int(blank.sum()),
+        conflicts,
     )
 
 
@@ -176,7 +200,9 @@ def _roles(table: Table, cells: list[ItemCells], key: int, given: ItemColumns) -
         no_ids = [n for n in rest if plain(names[n]) and not plain(names[n]).endswith(("id", "isbn", "index"))]
         # RecBole marks a column of categories with ":token".
         features = [n for n in no_ids if cells[n].is_numeric or ":token" in names[n]]
-        features = sorted({*features, *(n for n in rest if stem(names[n]) in CATEGORIES)})
+        features = sorted(
+            {*features, *(n for n in rest if stem(names[n]) in CATEGORIES or last_word(names[n]) in LABELS)}
+        )
         parents = [n for n in rest if stem(names[n]) in PARENTS]
     else:
         parents = [n for n in rest if any("|" in cell for cell in table.sample(n))]

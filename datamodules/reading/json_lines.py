@@ -1,35 +1,48 @@
 """JSON Lines, or one JSON array of records. DuckDB parses them, since Arrow rounds long ids and refuses mixed ones."""
 
 import glob
+import shutil
+import tempfile
 from collections.abc import Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+lazy import duckdb
 
+from penchant.datamodules.data.limits import require_room_for_rows
+from penchant.datamodules.reading.streams import UNREADABLE, compression, open_bytes, open_text
 from penchant.datamodules.reading.table import HEAD_ROWS, ArrowTable, thread_count
-from penchant.datamodules.reading.text import open_text
 from penchant.errors import InputError
 
-FILE = "$path, records=true, hive_partitioning=false"  # or a folder named user=bob would overwrite the users
+# With Hive partitioning, a folder named user=bob would overwrite the users.
+FILE = "$path, compression=$codec, records=true, hive_partitioning=false"
 
 
 class JsonTable(ArrowTable):
     """Every value is taken as its text, and a list as a list of text."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.file, self.codec = path, str(path), compression(path) or "uncompressed"
+        if self.codec not in ("uncompressed", "gzip", "zstd"):  # DuckDB unpacks no others
+            self._unpacked = tempfile.NamedTemporaryFile()  # noqa: SIM115, as it lasts as long as the table
+            try:
+                with open_bytes(path) as packed:
+                    shutil.copyfileobj(packed, self._unpacked)
+                self._unpacked.flush()
+            except UNREADABLE as error:
+                raise InputError(f"{path} cannot be unpacked: {error}.") from None
+            self.file, self.codec = self._unpacked.name, "uncompressed"
         found = self._query(f"DESCRIBE FROM read_json({FILE}, sample_size=-1)").to_pylist()
         self.types = {key["column_name"]: "VARCHAR" + "[]" * key["column_type"].endswith("[]") for key in found}
         super().__init__(self._records(self.types, HEAD_ROWS), str(path))
 
     def _query(self, query: str, **parameters: Any) -> pa.Table:
-        import duckdb  # slow to import, and only JSON needs it
-
         try:
             with duckdb.connect(config={"threads": thread_count()}) as database:
-                return database.sql(query, params={"path": glob.escape(str(self.path)), **parameters}).to_arrow_table()
+                parameters |= {"path": glob.escape(self.file), "codec": self.codec}
+                return database.sql(query, params=parameters).to_arrow_table()
         except duckdb.Error as error:
             reason = str(error).splitlines()[0].split(": ", 1)[-1].strip()
             raise InputError(f"{self.path} must hold one JSON object a line, in UTF-8. {reason}") from None
@@ -40,6 +53,7 @@ class JsonTable(ArrowTable):
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         names = {role: self.name(position) for role, position in columns.items()}
         table = self._records({name: self.types[name] for name in names.values()})
+        require_room_for_rows(len(table), self.label)
         return pa.table({role: table[name] for role, name in names.items()})
 
     def locate(self, row: int) -> str:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from penchant.datamodules.data.limits import MAX_ID_LENGTH
-from penchant.datamodules.reading.text import open_text
+from penchant.datamodules.reading.streams import open_text
 from penchant.errors import InputError
 
 CHUNK_CHARACTERS = 2**24

@@ -20,12 +20,14 @@ class Parsed[Convention](NamedTuple):
     doubtful: ndarray | None = None  # if both conventions fit and they disagree: a mask of where
 
 
-def best_fit[Convention](readings: dict[Convention, ndarray]) -> Parsed[Convention]:
-    """Of the values under each of two conventions, those that fit more cells."""
+def best_fit[Convention](readings: dict[Convention, ndarray], preferred: Convention | None) -> Parsed[Convention]:
+    """Of the values under each of two conventions, those that fit more cells. `preferred` settles a tie."""
     (first, ours), (second, theirs) = readings.items()
     fits, other_fits = np.isfinite(ours), np.isfinite(theirs)
     if fits.sum() != other_fits.sum():
         return Parsed(ours, first) if fits.sum() > other_fits.sum() else Parsed(theirs, second)
+    if preferred is not None:
+        return Parsed(readings[preferred], preferred)
     differs = fits & other_fits & (ours != theirs)
     return Parsed(ours, None, differs if differs.any() else None)
 
@@ -39,17 +41,17 @@ def parse_numbers(text: pd.Series, decimal: str | None, may_group_by_points: boo
 
     Args:
         text: The cells, with no spaces around them.
-        decimal: "point" or "comma", or None to find out from the cells.
+        decimal: "point" or "comma": how to read `1,234` if the other cells do not settle it.
         may_group_by_points: Whether `1.234` could be a thousand even where no cell holds a comma.
     """
     text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
     text = text.str.replace(rf"^([-+]?){CURRENCY}|{CURRENCY}$", r"\1", regex=True)
-    if decimal:
-        return Parsed(_read(text, *(".," if decimal == "point" else ",.")), decimal)
     by_point = _read(text, ".", ",")
-    if not may_group_by_points and not text.str.contains(",").any():
-        return Parsed(by_point, None)
-    return best_fit({"point": by_point, "comma": _read(text, ",", ".")})
+    if not text.str.contains(",").any():
+        if not text.str.contains(".", regex=False).any():
+            return Parsed(by_point, None)
+        decimal = decimal or (None if may_group_by_points else "point")
+    return best_fit({"point": by_point, "comma": _read(text, ",", ".")}, decimal)
 
 
 def _read(text: pd.Series, decimal: str, thousands: str) -> ndarray:

@@ -1,4 +1,4 @@
-"""Several files as one table, so that a doubt in one part's dates or numbers is settled by the others."""
+"""Several files as one table, so that all parts share one way of writing dates and numbers."""
 
 from bisect import bisect_right
 from collections import Counter
@@ -52,14 +52,15 @@ class Parts(Table):
         self.starts = [0, *accumulate(map(len, tables))]
         self.dropped = sum((Counter(part.dropped) for part in self.parts), Counter())
         filled = [table for table in tables if len(table)] or tables[:1]
-        return pa.table({role: _joined([table[role] for table in filled]) for role in columns})
+        return pa.table({role: joined([table[role] for table in filled]) for role in columns})
 
     def locate(self, row: int) -> str:
         part = bisect_right(self.starts, row) - 1
         return self.parts[part].locate(row - self.starts[part])
 
 
-def _joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+def joined(columns: list[pa.ChunkedArray]) -> pa.ChunkedArray:
+    """The columns end to end, as text if their types differ."""
     if len({column.type for column in columns}) > 1:
         columns = list(map(_as_text, columns))
     return pa.chunked_array([chunk for column in columns for chunk in column.chunks], columns[0].type)

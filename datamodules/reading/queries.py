@@ -1,10 +1,11 @@
-"""What a trained model is given to read: more rows, histories, pairs to score, items to allow or deny, and moments."""
+"""Readers for what a trained model is given: more rows, histories, pairs to score, `allow`, `deny` and `time`."""
 
 import csv
+import logging
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from numbers import Real
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,22 @@ from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.cells import Cells
-from penchant.datamodules.reading.formats import Reading, read
+from penchant.datamodules.reading.formats import read
 from penchant.datamodules.reading.header import named_for, plain
+from penchant.datamodules.reading.result import Reading
 from penchant.datamodules.reading.sources import files_of, open_table
+from penchant.datamodules.reading.streams import open_text
 from penchant.datamodules.reading.table import ArrowTable, NoRows, OneColumn, Table
-from penchant.datamodules.reading.text import open_text
+from penchant.datamodules.reading.times import parse_times
 from penchant.errors import InputError
 
 VISITOR = "visitor"  # the id of the one user of a history that names none
+PLAIN_TABLE = (
+    "A trained model reads with the data settings of its training. Whatever those are, it reads a table with the "
+    "header user,item,value,time (the last two are optional), dates such as 2024-03-14 and numbers such as 1234.5."
+)
+
+log = logging.getLogger(__name__)
 
 
 def read_more(
@@ -33,6 +42,7 @@ def read_more(
     may_be_empty: bool = False,
     visitor: bool = False,
     shape: tuple[int, int] | None = None,
+    every_row: bool = False,
     **columns: Any,
 ) -> Reading:
     """Read rows as the training data was read or, failing that, as a plain table.
@@ -45,17 +55,33 @@ def read_more(
         visitor: Whether a table with no user column is the history of one user, whose id is `VISITOR`. Its items
             may be titles, which the caller looks up.
         shape: The model's (users, items), so that a matrix that is the wrong way round is refused.
+        every_row: Whether to refuse a row with no user, item or time. Otherwise a few such rows are dropped and logged.
         columns: Overrides for `data.columns`.
+
+    Returns:
+        The rows, numbered by their own ids. If the model was trained on sequences, their times are positions from 0.
     """
+    calendar = trained.calendar
     if isinstance(source, list | tuple | dict):
-        source = _frame(source)
+        source, trained = _frame(source), trained.model_copy(update={"format": "table"})
     if shape and hasattr(source, "tocoo"):
         _refuse_transposed(source.shape, shape)
     try:
-        return _first_reading(source, trained, feedback, visitor, columns)
+        reading = _first_reading(
+            source, trained, partial(read, feedback=feedback, every_row=every_row), visitor, columns
+        )
     except NoRows:
         if not may_be_empty:
             raise
+        return _no_rows(source)
+    if left_out := [f"{count:,} {reason}" for reason, count in reading.dropped.items() if count]:
+        log.info(f"Rows left out of {reading.label}: {', '.join(left_out)}.")
+    if trained.event_weights is not None and "event" not in columns and not (reading.notes.events or visitor):
+        log.warning(f"{reading.label} has no column of events, so data.event_weights does not apply to its rows.")
+    return reading if calendar or every_row else replace(reading, rows=reading.rows.in_positions())
+
+
+def _no_rows(source: Any) -> Reading:
     nobody, numbers = Ids(pa.array([], pa.string())), np.empty(0, np.int32)
     label = str(source) if isinstance(source, str | os.PathLike) else "the table"
     return Reading(label, nobody, nobody, Rows(numbers, numbers, np.empty(0, np.float32)))
@@ -69,13 +95,15 @@ def _frame(source: list | tuple | dict) -> pd.DataFrame:
 
 
 def _first_reading(
-    source: Any, trained: DataSettings, feedback: Feedback, visitor: bool, columns: dict[str, Any]
+    source: Any, trained: DataSettings, reader: Callable[..., Reading], visitor: bool, columns: dict[str, Any]
 ) -> Reading:
     if isinstance(source, pd.DataFrame) and source.empty:
         raise NoRows("The table has no rows.")
     table = trained.model_copy(update={"format": "table", "header": None})
     by_names = table.with_columns(**dict.fromkeys(dict(trained.columns)))
-    if by_names != trained and _names_user_and_item(source, by_names):  # which outranks positions and formats
+    if by_names != trained and _names_user_and_item(
+        source, by_names, trained.format
+    ):  # which outranks positions and formats
         trained = table.with_columns(
             **{role: None for role in ("user", "item") if isinstance(getattr(table.columns, role), int)}
         )
@@ -84,15 +112,17 @@ def _first_reading(
     failures = []
     for settings in attempts:
         try:
-            return read(source, settings.with_columns(**columns), feedback)
+            return reader(source, settings.with_columns(**columns))
         except NoRows:
             raise
         except InputError as failure:
             failures.append(failure)
     if visitor and (rows := _as_one_visitor(source, by_names)) is not None:
         item = "item" if "item" in rows.column_names else None
-        reading = read(rows, by_names.with_columns(item=item, **columns), feedback)
+        reading = reader(rows, by_names.with_columns(item=item, **columns))
         return replace(reading, label=str(source)) if isinstance(source, str | os.PathLike) else reading
+    if "data." in str(failures[0]):  # its remedy is a setting, which can no longer be changed
+        raise type(failures[0])(f"{failures[0]}\n{PLAIN_TABLE}")
     raise failures[0]
 
 
@@ -106,11 +136,14 @@ def _as_one_visitor(source: Any, settings: DataSettings) -> pa.Table | None:
     return rows.append_column("user", pa.repeat(VISITOR, len(rows)))
 
 
-def _names_user_and_item(source: Any, settings: DataSettings) -> bool:
+def _names_user_and_item(source: Any, settings: DataSettings, trained_format: str) -> bool:
     try:
-        return {"user", "item"} <= set(open_table(source, settings).names or [])
+        names = open_table(source, settings).names or []
     except InputError:
         return False
+    if trained_format == "wide":
+        return bool(named_for("user", names) and named_for("item", names) and len(names) <= 5)
+    return {"user", "item"} <= set(names)
 
 
 def _refuse_transposed(given: tuple[int, ...], shape: tuple[int, int]) -> None:
@@ -127,7 +160,7 @@ def read_queries(source: Any, trained: DataSettings) -> Reading:
     if isinstance(source, list | tuple) and source and isinstance(source[0], list | tuple):
         source = pd.DataFrame(source).rename(columns=dict(enumerate(["user", "item", "time"])))
     as_pairs = trained if trained.format == "kddcup" else trained.model_copy(update={"format": "table"})
-    return read_more(source, as_pairs, "implicit", value=False, event=False)
+    return read_more(source, as_pairs, "implicit", every_row=True, value=False, event=False)
 
 
 def read_item_filter(source: Any, trained: DataSettings, name: str) -> list[Any] | Reading:
@@ -156,7 +189,7 @@ def read_item_filter(source: Any, trained: DataSettings, name: str) -> list[Any]
         source = pd.DataFrame(map(tuple, listed), columns=["user", "item"])
     settings = trained.model_copy(update={"format": "table", "header": None})
     try:
-        return read_more(source, settings, "implicit", value=False, time=False, event=False)
+        return read_more(source, settings, "implicit", every_row=True, value=False, time=False, event=False)
     except NoRows:
         table = None if hasattr(source, "tocoo") else _open_list(source, settings)
         if table is not None and not named_for("user", table.names or []):
@@ -205,14 +238,9 @@ def _open_list(source: Any, settings: DataSettings) -> Table:
     return ArrowTable(pa.table({"item": pa.array(lines[has_header:], pa.string())}), str(source))
 
 
-def read_time(time: Any) -> float:
-    """Unix seconds, from a number of them, a datetime or ISO text."""
-    try:
-        is_number = isinstance(time, Real) or str(time).replace(".", "", 1).isdigit()
-        return (
-            pd.Timestamp(float(time), unit="s").timestamp()
-            if is_number
-            else pd.to_datetime(time, utc=True, format="ISO8601").timestamp()
-        )
-    except ValueError, TypeError, OverflowError:
-        raise InputError(f"time={time} is not valid. Use Unix seconds, or the form 2024-03-14 09:30.") from None
+def read_time(time: Any, day_first: bool | None = None) -> float:
+    """Unix seconds, from a datetime or from anything that a column of times may hold, such as 20240314."""
+    parsed = parse_times(pd.Series([str(time).strip()]), day_first)
+    if isinstance(time, bool) or parsed.doubtful is not None or not np.isfinite(parsed.values[0]):
+        raise InputError(f"time={time} is not valid. Use Unix seconds, or the form 2024-03-14 09:30.")
+    return float(parsed.values[0])

@@ -31,13 +31,6 @@ class SheetTable(Table):
         self.dropped = {"above the header": first}
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
-        for role in columns.keys() & {"user", "item", "preferred", "other"}:
-            for row, (_, cells) in enumerate(self.rows):
-                if isinstance(cell := cells[columns[role]], float) and abs(cell) >= EXACT_BELOW:
-                    raise InputError(
-                        f"{self.locate(row)}: the {role} {cell:.0f} is stored as a number, which has lost its last "
-                        "digits. Export the ids again, into a column formatted as text."
-                    )
         return pa.table(
             {role: pa.array([_as_text(cells[n]) for _, cells in self.rows], pa.string()) for role, n in columns.items()}
         )
@@ -68,4 +61,7 @@ def _chosen_sheet(path: Path, name: str | None) -> Any:
 
 
 def _as_text(cell: Any) -> str:
+    """A number too long to be exact keeps its exponent, by which a rounded id is known."""
+    if isinstance(cell, float) and abs(cell) >= EXACT_BELOW:
+        return f"{cell:.15E}"
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()

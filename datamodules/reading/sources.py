@@ -2,6 +2,7 @@
 
 import glob
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,17 @@ import pyarrow as pa
 
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.json_lines import JsonTable
+from penchant.datamodules.reading.netflix import NetflixTable, has_item_lines
 from penchant.datamodules.reading.parquet import ParquetTable
 from penchant.datamodules.reading.parts import Parts
 from penchant.datamodules.reading.sheet import SHEET_SUFFIXES, SheetTable
+from penchant.datamodules.reading.streams import UNREADABLE, compression, open_bytes
 from penchant.datamodules.reading.table import ArrowTable, Table
 from penchant.datamodules.reading.text import TextTable
 from penchant.errors import InputError
 
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
+TABLE_LOGS = "_delta_log", ".hoodie"
 
 
 def _without_sheet(source: str | os.PathLike) -> tuple[str, str | None]:
@@ -27,10 +31,24 @@ def _without_sheet(source: str | os.PathLike) -> tuple[str, str | None]:
 
 
 def _has_content(path: Path) -> bool:
-    """Once it is unpacked. A file that cannot be is left for its reader to name."""
-    with suppress(OSError), pa.input_stream(path) as stream:
+    """Whether the unpacked file has any bytes. One that cannot be unpacked is left for its reader to refuse."""
+    with suppress(*UNREADABLE), open_bytes(path) as stream:
         return bool(stream.read(1))
     return True
+
+
+def _visible_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Through subfolders and links, entering each folder once."""
+    visited.add(folder.resolve())
+    try:
+        entries = sorted(each for each in folder.iterdir() if each.name[0] not in "._~")
+    except OSError as error:
+        raise InputError(f"{folder} cannot be read: {error.strerror}.") from None
+    for each in entries:
+        if not each.is_dir():
+            yield each
+        elif each.resolve() not in visited:
+            yield from _visible_files(each, visited)
 
 
 def files_of(source: Any) -> list[Path]:
@@ -41,10 +59,19 @@ def files_of(source: Any) -> list[Path]:
     if os.path.isfile(path):  # noqa: PTH113, as Path raises on a name that is too long
         return [path]
     if is_folder := os.path.isdir(path):  # noqa: PTH112
-        found = [each for each in path.rglob("*") if not any(name[0] in "._~" for name in each.relative_to(path).parts)]
+        found = list(_visible_files(path, set()))
     else:
         found = list(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207, as Path.glob is never absolute
-    if parts := [part for part in sorted(found) if part.is_file() and _has_content(part)]:
+    for broken in (each for each in found if not each.exists()):
+        raise InputError(f"{broken} is a link to nothing, so its rows would be missing. Mend or remove the link.")
+    for folder in {folder for each in found for folder in each.absolute().parents}:
+        if any((folder / log).is_dir() for log in TABLE_LOGS):
+            raise InputError(
+                f"{folder} is a Delta or Hudi table, whose folder also holds rows that were removed. "
+                "Export its current rows to a Parquet file, or give them as a DataFrame."
+            )
+    once_each = {part.resolve(): part for part in sorted(found, reverse=True) if part.is_file()}
+    if parts := sorted(filter(_has_content, once_each.values())):
         return parts
     raise InputError(f"{path} holds no files." if is_folder else f"{path} does not exist. Check the path.")
 
@@ -65,16 +92,18 @@ def open_table(source: Any, settings: DataSettings) -> Table:
 
 
 def _open_file(path: Path, sheet: str | None, settings: DataSettings) -> Table:
-    name = path.name.lower()
+    name = (path.stem if compression(path) else path.name).lower().removesuffix(".snappy")
     if name.endswith((".parquet", ".pq")):
         return ParquetTable(path)
     if name.endswith(SHEET_SUFFIXES):
         return SheetTable(path, sheet, settings)
-    if name.removesuffix(".gz").endswith(JSON_SUFFIXES):
+    if name.endswith(JSON_SUFFIXES):
         return JsonTable(path)
-    if name.endswith((".zip", ".tar", ".tar.gz", ".tgz", ".7z")):
+    if name.endswith((".zip", ".tar", ".tgz", ".7z")):
         raise InputError(f"{path} is an archive. Unpack it, and give the path of the table inside.")
-    return TextTable(path, settings)
+    return (
+        NetflixTable(path, settings.encoding) if has_item_lines(path, settings.encoding) else TextTable(path, settings)
+    )
 
 
 def _from_pandas(column: pd.Series) -> pa.Array:

@@ -25,7 +25,7 @@ class OneColumn(InputError):
 
 
 def thread_count() -> int:
-    """Torch's, as for the kernels, in a program that has imported it."""
+    """Torch's thread count if torch is loaded, so that the `threads` setting limits reading too."""
     return sys.modules["torch"].get_num_threads() if "torch" in sys.modules else pa.cpu_count()
 
 
@@ -55,10 +55,15 @@ class Table(ABC):
         """Where the user finds a row, for messages."""
 
     def sample(self, position: int) -> list[str]:
+        """A column's cells in the first rows, apart from empty ones."""
         return [cells[position] for cells in self.head if position < len(cells) and cells[position]]
 
+    def examples(self, position: int) -> list[str]:
+        """The first three distinct cells of a column."""
+        return [cell[:40] for cell in dict.fromkeys(self.sample(position))][:3]
+
     def name(self, position: int) -> str:
-        return self.names[position] if self.names else f"column {position}"
+        return (self.names and self.names[position]) or f"column {position}"
 
     def position(self, column: int | str, setting: str) -> int:
         """The column that a setting names."""
@@ -67,6 +72,8 @@ class Table(ABC):
             return column
         if column in names:
             return names.index(str(column))
+        if numbered := [n for n in range(self.width) if self.name(n) == column]:  # as messages call it: "column 2"
+            return numbered[0]
         alike = [n for n, name in enumerate(names) if plain(name) == plain(str(column))]
         if len(alike) != 1:
             raise self.unclear(f"{setting}={column} names no column")
@@ -82,7 +89,7 @@ class Table(ABC):
     def unclear(self, problem: str) -> InputError:
         """An error that shows the columns."""
         titles = [f"{name}, such as " for name in self.names] if self.names else [""] * self.width
-        lines = [f"  {n}: {title}{', '.join(self.sample(n)[:3])[:80]}" for n, title in enumerate(titles[:20])]
+        lines = [f"  {n}: {title}{', '.join(self.examples(n))}" for n, title in enumerate(titles[:20])]
         return InputError("\n".join([f"{self.label}: {problem}. The columns are:", *lines]))
 
 
@@ -96,8 +103,13 @@ class ArrowTable(Table):
 
     @cached_property
     def head(self) -> list[list[str]]:  # type: ignore[override]
-        columns = [column[:HEAD_ROWS].to_pylist() for column in self.table.columns]
-        return [["" if cell is None else str(cell) for cell in row] for row in zip(*columns, strict=True)]
+        return [list(row) for row in zip(*map(self._first_cells, range(self.width)), strict=True)]
+
+    def sample(self, position: int) -> list[str]:
+        return list(filter(None, self._first_cells(position)))
+
+    def _first_cells(self, position: int) -> list[str]:
+        return ["" if cell is None else str(cell) for cell in self.table.column(position)[:HEAD_ROWS].to_pylist()]
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         return pa.table({role: self.table.column(position) for role, position in columns.items()})

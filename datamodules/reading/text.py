@@ -1,13 +1,11 @@
 """Delimited text files. Arrow parses the rows; the first lines settle the separator and the header."""
 
 import csv
-import io
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +14,8 @@ import pyarrow.csv
 
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.reading.header import find_header, is_plain_header
+from penchant.datamodules.reading.quotes import CountedLines, refuse_open_quote
+from penchant.datamodules.reading.streams import UNREADABLE, open_bytes, open_text
 from penchant.datamodules.reading.table import HEAD_ROWS, NoRows, OneColumn, Table, for_each_column, thread_count
 from penchant.errors import InputError, counted
 
@@ -25,25 +25,10 @@ STAND_IN = "\x1f"  # for a longer separator, since CSV parsers take one characte
 RAGGED = "If each line is a user followed by their items, set data.format=adjacency."
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 BLOCK_BYTES = 2**23
-
-
-@contextmanager
-def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
-    """A text file, unpacked if its suffix names a compression."""
-    codec = "utf-8-sig" if encoding == "utf-8" else encoding
-    try:
-        with io.TextIOWrapper(pa.input_stream(path), codec) as text:
-            yield text
-    except UnicodeError:
-        raise _encoding_error(path, encoding) from None
-    except (OSError, csv.Error) as error:
-        raise InputError(f"{path} cannot be read as text: {error}.") from None
-
-
-def _encoding_error(path: Path, encoding: str) -> InputError:
-    with io.TextIOWrapper(pa.input_stream(path), "utf-8", "replace") as text:
-        line = next((number for number, content in enumerate(text, 1) if "\ufffd" in content), 1)
-    return InputError(f"{path}, line {line}: this is not {encoding} text. Set data.encoding, such as cp1252 or utf-16.")
+# What exports add among their rows: a comment, a total, or a count such as "(36 rows)".
+NOTE = re.compile(
+    r"""#(\s|$)|\(?[\d,]+ rows?\b[^,;|]*$|(.*[,;|\t])?"?(grand |sub)?totals?:?"?([,;|\t]|$)""", re.IGNORECASE
+)
 
 
 class TextTable(Table):
@@ -54,7 +39,8 @@ class TextTable(Table):
         self.width = len(head[first][1])
         self.names = head[first][1] if has_header else None
         self.skipped_lines = head[first][0] - (not has_header)
-        self.head = [cells for _, cells in head[first + has_header :]]
+        self.head = [cells for _, cells in head[first + has_header :] if not self._is_note(cells)]
+        self.kept: np.ndarray | None = None  # after `read`: the rows that it gave, if it left any out
         self.may_group_by_points = self.separator in "\t;"
         self.dropped = {"above the header": first}
         with open_text(path, self.encoding) as text:
@@ -70,9 +56,16 @@ class TextTable(Table):
             quoting: Any = csv.QUOTE_NONE if is_long else csv.QUOTE_MINIMAL
             delimiter = STAND_IN if is_long else separator
             reader = csv.reader(lines, delimiter=delimiter, quoting=quoting, skipinitialspace=separator != " ")
-            for cells in reader:
-                if any(cells := [cell.strip() for cell in cells]):
-                    yield reader.line_num, cells
+            try:
+                for cells in reader:
+                    if any(cells := [cell.strip() for cell in cells]):
+                        yield reader.line_num, cells
+            except csv.Error:  # an endless field: `read` finds the quote that opens it
+                if reader.line_num == 1:
+                    raise
+
+    def _is_note(self, cells: list[str]) -> bool:
+        return len(cells) != self.width and NOTE.match(",".join(cells)) is not None
 
     def _first_rows(self) -> tuple[str, list[tuple[int, list[str]]]]:
         """Of the separators that split most of the first rows, the first to show a header, or else the first."""
@@ -83,19 +76,23 @@ class TextTable(Table):
                 raise NoRows(f"{self.label} is empty.")
             if separator == " " and any("" in cells for _, cells in head):
                 separator, head = PADDING, list(islice(self._records(PADDING), HEAD_ROWS))
-            if 2 * sum(len(cells) > 1 for _, cells in head) > len(head):
-                if any(is_plain_header(cells) for _, cells in head[: 1 if fitting else 10]):
+            rows = [cells for _, cells in head if not cells[0].startswith("#")] or [cells for _, cells in head]
+            if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
+                if any(map(is_plain_header, rows[: 1 if fitting else 10])):
                     return separator, head
                 fitting.append((separator, head))
         if fitting:
             return fitting[0]
         raise OneColumn(f"{self.label} has one column, but needs at least two. Separate them by commas or tabs.")
 
+    def _data_rows(self) -> Iterator[tuple[int, list[str]]]:
+        rows = self._records(self.separator)
+        return ((line, cells) for line, cells in rows if line > self.skipped_lines and not self._is_note(cells))
+
     def locate(self, row: int) -> str:
-        lines = (
-            line for line, cells in self._records(self.separator) if line > self.skipped_lines and cells != self.names
-        )
-        return f"{self.label}, line {next(islice(lines, row, None), 'unknown')}"
+        row = row if self.kept is None else int(np.flatnonzero(self.kept)[row])
+        line, _ = next(islice(self._data_rows(), row, None), ("unknown", None))
+        return f"{self.label}, line {line}"
 
     def read(self, columns: Mapping[str, int]) -> pa.Table:
         if not self.head:
@@ -104,33 +101,43 @@ class TextTable(Table):
         for quoted in [False, True] if self.separator == "\t" else [len(self.separator) == 1]:
             try:
                 table = self._parse(columns, quoted)
-            except pa.ArrowInvalid, UnicodeError, OSError:
+            except (pa.ArrowInvalid, UnicodeError, *UNREADABLE):
                 continue
             table = pa.table(for_each_column(_tidy, table.columns, len(table)), names=table.column_names)
             unwanted = {"empty in the columns used": dict.fromkeys(columns, "")}
             if self.names:  # as where files were joined end to end
                 unwanted["the header again"] = {role: self.names[position] for role, position in columns.items()}
-            for reason, cells in unwanted.items():
-                before, table = len(table), _without_rows(table, cells)
-                self.dropped = {**self.dropped, reason: before - len(table)}
-            return table
+            masks = {reason: _rows_with(table, cells) for reason, cells in unwanted.items()}
+            found = {reason: mask for reason, mask in masks.items() if mask is not None and mask.any()}
+            self.dropped = {**self.dropped, **{reason: int(mask.sum()) for reason, mask in found.items()}}
+            self.kept = ~np.any(list(found.values()), 0) if found else None
+            return table if self.kept is None else table.filter(self.kept)
         raise self._malformed()
 
     def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
         """Each distinct cell is held once, except for times, which seldom repeat."""
         role_at = {position: role for role, position in columns.items()}
-        source: Any = self.path
         encoding, delimiter = self.encoding, self.separator
         if len(delimiter) > 1:
             with open_text(self.path, encoding) as text:
-                source = pa.py_buffer(_with_stand_in(text.read(), delimiter).encode())
+                source = pa.BufferReader(_with_stand_in(text.read(), delimiter).encode())
             encoding, delimiter = "utf-8", STAND_IN
-        names = [role_at.get(position, str(position)) for position in range(self.width)]
-        threaded = thread_count() > 1
-        return pyarrow.csv.read_csv(
-            pa.input_stream(source),
+        else:
+            source = CountedLines(open_bytes(self.path))
+        names = [role_at.get(position, f"unused {position}") for position in range(self.width)]
+        notes = []
+
+        def skip_if_no_row(row: Any) -> str:
+            """For a line with the wrong number of fields."""
+            if not row.text.strip(" \t,;|"):
+                return "skip"
+            notes.append(row.text)
+            return "skip" if NOTE.match(row.text) and "\n" not in row.text else "error"
+
+        table = pyarrow.csv.read_csv(
+            source,
             pyarrow.csv.ReadOptions(
-                use_threads=threaded,
+                use_threads=thread_count() > 1,
                 block_size=BLOCK_BYTES,
                 skip_rows=self.skipped_lines,
                 column_names=names,
@@ -140,18 +147,25 @@ class TextTable(Table):
                 delimiter=delimiter,
                 quote_char=quoted and '"',
                 newlines_in_values=quoted,
-                invalid_row_handler=_skip_if_blank,
+                invalid_row_handler=skip_if_no_row,
             ),
             pyarrow.csv.ConvertOptions(
                 include_columns=list(columns),
                 column_types={role: pa.string() if role == "time" else CODED_TEXT for role in columns},
             ),
         )
+        # If there are as many rows as lines, no field ran over a line's end.
+        if quoted and source.has_quotes and source.lines != self.skipped_lines + len(notes) + len(table):
+            refuse_open_quote(self.path, self.encoding, delimiter, self.skipped_lines)
+        self.dropped = {**self.dropped, "a comment or a total": len(notes)}
+        return table
 
     def _malformed(self) -> InputError:
+        if self.separator in (",", ";", "|", " "):
+            refuse_open_quote(self.path, self.encoding, self.separator, self.skipped_lines)
         hint = RAGGED if self.names is None else "Put quotes around a field that holds the separator."
-        for line, cells in self._records(self.separator):
-            if line > self.skipped_lines and len(cells) != self.width:
+        for line, cells in self._data_rows():
+            if len(cells) != self.width:
                 found = counted(len(cells), "column")
                 return InputError(f"{self.label}, line {line}: {found}, but the table has {self.width}. {hint}")
         return InputError(f"{self.label} is not a valid table. Look for an unclosed quote, or a space before a quote.")
@@ -161,10 +175,6 @@ def _with_stand_in(text: str, separator: str) -> str:
     if separator == PADDING:
         return re.sub(PADDING, STAND_IN, re.sub(r"(?m)^ +| +$", "", text))
     return text.replace(separator, STAND_IN)
-
-
-def _skip_if_blank(row: Any) -> str:
-    return "error" if row.text.strip(" \t,;|") else "skip"
 
 
 def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -179,12 +189,12 @@ def _tidy(column: pa.ChunkedArray) -> pa.ChunkedArray:
     return pa.chunked_array([pa.DictionaryArray.from_arrays(coded.indices, cells, safe=False)])
 
 
-def _without_rows(table: pa.Table, cells: Mapping[str, str]) -> pa.Table:
-    """Without those that have all the given cells."""
+def _rows_with(table: pa.Table, cells: Mapping[str, str]) -> np.ndarray | None:
+    """A mask of the rows that have all the given cells, or None if there plainly are none."""
     for role, cell in cells.items():
         column = table[role]
         if pa.types.is_dictionary(column.type) and all(
             part.dictionary.index(cell).as_py() < 0 for part in column.chunks
         ):
-            return table
-    return table.filter(~np.all([pc.equal(table[role], cell).to_numpy() for role, cell in cells.items()], 0))
+            return None
+    return np.all([pc.equal(table[role], cell).to_numpy() for role, cell in cells.items()], 0)

@@ -11,7 +11,7 @@ from numpy import ndarray
 from penchant.datamodules.data.ids import Ids
 
 if TYPE_CHECKING:
-    from penchant.datamodules.reading.formats import Reading
+    from penchant.datamodules.reading.result import Reading
 
 # The `source` of a score from the model, and for an unknown user, an unknown item, and both.
 RANKING_SOURCES = pd.CategoricalDtype(["model", "popular", "unknown item", "unknown user and item"])

@@ -16,8 +16,8 @@ from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.data.sorting import by_pair
-from penchant.datamodules.reading.formats import Reading
 from penchant.datamodules.reading.queries import read_more
+from penchant.datamodules.reading.result import Reading
 from penchant.errors import InputError, counted
 from penchant.kernels import moved
 from penchant.models import Ensemble, Model

@@ -14,6 +14,7 @@ from penchant.storage.model_file import Contents
 from penchant.training import testing
 from penchant.training.blending import Blending
 from penchant.training.config import RunConfig
+from penchant.training.data_summary import summarize
 from penchant.training.fitting import Outputs, Watcher
 from penchant.training.learner import Learner
 
@@ -25,7 +26,7 @@ def train(
 ) -> Recommender:
     """With no split, the model just trains on every row."""
     started, model = perf_counter(), None
-    metrics: dict[str, Any] = {"model": config.name, "data": dataset.counts}
+    metrics: dict[str, Any] = {"model": config.name, "data": summarize(dataset, split)}
     learner = Blending(config, dataset, watch) if issubclass(config.model, Ensemble) else Learner(config, watch)
     if split and split.method == "users":
         testing.require_fold_in(config.model)

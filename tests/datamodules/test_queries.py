@@ -12,7 +12,8 @@ import scipy.sparse
 from penchant import InputError
 from penchant.conf.defaults import defaults
 from penchant.datamodules.data.settings import DataSettings
-from penchant.datamodules.reading.queries import VISITOR, read_item_filter, read_more
+from penchant.datamodules.reading.queries import VISITOR, read_item_filter, read_more, read_queries, read_time
+from tests.support import dataset
 
 SETTINGS = DataSettings.model_validate(defaults("data/default"))
 
@@ -71,6 +72,32 @@ def test_a_matrix_the_wrong_way_round_is_refused():
         assert len(read_more(scipy.sparse.eye_array(*shape), SETTINGS, "implicit", shape=(30, 8)).rows) == min(shape)
     with pytest.raises(InputError, match=r"matrix\.T"):
         read_more(scipy.sparse.eye_array(8, 31), SETTINGS, "implicit", shape=(30, 8))
+
+
+def test_more_rows_are_read_in_the_notation_of_training(write):
+    trained = dataset(write("user;item;value;time\nann;a;4,5;14/03/2024\n")).settings.without_sources()
+    rows = read_more(write("user;item;value;time\nbo;a;1,250;02/01/1970\n"), trained, "implicit").rows
+    assert (rows.values[0], rows.times[0]) == (1.25, 86_400)
+    rows = read_more(write("user,item,value,time\nbo,a,1.5,01/13/1970\n"), trained, "implicit").rows
+    assert (rows.values[0], rows.times[0]) == (1.5, 12 * 86_400)
+
+
+@pytest.mark.parametrize("format", ["table", "wide", "adjacency", "sequences", "kddcup"])
+def test_any_model_reads_a_plain_table(write, format):
+    trained = SETTINGS.model_copy(update={"format": format}).with_columns(user=1, item="sku", value="n")
+    reading = read_more(write("user,item,value,time\nann,a,3,2024-03-14\nann,b,2,2024-03-13\n"), trained, "ratings")
+    assert pairs_of(reading) == [("ann", "a"), ("ann", "b")] and reading.rows.values.tolist() == [3, 2]
+    assert reading.rows.times.tolist() == ([1, 0] if format == "sequences" else [1710374400, 1710288000])
+
+
+def test_no_pair_to_score_is_dropped(write):
+    with pytest.raises(InputError, match="line 3: the user is missing"):
+        read_queries(write("user,item\nann,a\n,b\nbo,c\n"), SETTINGS)
+
+
+@pytest.mark.parametrize("time", [20240314, "20240314", "2024-03-14", "14.03.2024", 1710374400, 1710374400000, 45365])
+def test_a_time_is_the_same_as_an_argument_and_in_a_file(write, time):
+    assert read_time(time) == dataset(write(f"user,item,time\nann,a,{time}\n")).rows.times[0] == 1710374400
 
 
 def test_reading_needs_no_torch(write):

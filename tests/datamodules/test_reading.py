@@ -146,7 +146,7 @@ def test_a_sequence_has_positions_for_times(write):
 
 def test_events_are_counted_and_weighed(write):
     path = write("visitorid,event,itemid\n1,view,a\n1,Buy,b\n2,view,a\n")
-    assert dataset(path).events == {"view": 2, "buy": 1}
+    assert dataset(path).notes.events == {"view": 2, "buy": 1}
     assert rows_of(path, event_weights={"view": 1, "BUY": 8}) == [("1", "a", 1), ("1", "b", 8), ("2", "a", 1)]
     with pytest.raises(InputError, match="no weight: buy"):
         dataset(path, event_weights={"view": 1})

@@ -93,8 +93,8 @@ def test_parts_may_differ_in_form_and_settle_each_others_doubts(frame, write, tm
 
 
 def test_a_bad_part_is_named(write, tmp_path):
-    write(CLEAN, "a.csv"), write(BODY + ",x,1,2024-01-01\n", "b.csv")
-    with pytest.raises(InputError, match=r"b\.csv, line 4: the user is missing"):
+    write(CLEAN, "a.csv"), write(BODY + "cy,x,lots,2024-01-01\n", "b.csv")
+    with pytest.raises(InputError, match=r"b\.csv, line 4: the value 'lots'"):
         dataset(tmp_path)
     with pytest.raises(InputError, match=r"in both data\.path and data\.test_path"):
         dataset(tmp_path, test_path=tmp_path / "a.csv")

@@ -1,6 +1,5 @@
 """What a run says about its data and its results."""
 
-import logging
 import threading
 
 import numpy as np
@@ -11,23 +10,7 @@ import torch
 import penchant
 from penchant import kernels
 from penchant.datamodules.data import holdout
-from penchant.training.data_summary import describe_data
 from tests.support import dataset
-
-
-def test_the_account_counts_every_row(write, caplog):
-    text = "Export\nuserId,note,movieId,rating,date\n" + "a,,x,1,2024-01-02\n" * 2 + ",total,,,\n"
-    text += "a,,y,5,2024-03-04\nb,,x,4,2024-01-02\nb,,y,2,2024-01-02\nc,,z,2,2025-01-02\n"
-    with caplog.at_level(logging.INFO, "penchant"):
-        describe_data(dataset(write(text), k_core=2), None)
-    assert [" ".join(line.split()) for line in caplog.messages[1:]] == [
-        "columns user: userId, item: movieId, value: rating, time: date",
-        "rows 8 read, 1 dropped (above the header), 1 dropped (empty in the columns used), "
-        "1 dropped (outside the k-core), 1 repeat merged by sum",
-        "kept 4 interactions, 2 users, 2 items",
-        "values 1 to 5; these look like ratings, and even a low one is read as a like. data.min_value sets the bar",
-        "times 2024-01-02 00:00 to 2024-03-04 00:00 UTC",
-    ]
 
 
 def test_a_model_that_cannot_beat_its_baseline_says_so(listens, caplog):

@@ -5,10 +5,9 @@ Each has a Numba version in cpu/, which documents it, and a twin of the same nam
 
 from collections.abc import Callable
 from functools import wraps
-from importlib import import_module
 from typing import Any
 
-import torch
+from torch import Tensor
 
 from penchant.kernels.cpu import feature_sgd as _feature_sgd
 from penchant.kernels.cpu import forest as _forest
@@ -28,20 +27,23 @@ from penchant.kernels.memory import in_pieces as in_pieces
 from penchant.kernels.memory import moved as moved
 from penchant.kernels.memory import new_table as new_table
 from penchant.kernels.sparse import Sparse as Sparse
+from penchant.kernels.twins import PRIMITIVES, cuda_twin, require_agreement
 
-
-def cuda_twin(primitive: Callable) -> Callable:
-    """Imported on first use, since a CPU build of torch has no Triton."""
-    return getattr(import_module(primitive.__module__.replace(".cpu.", ".cuda.")), primitive.__name__)
+MAX_HISTORY = 5000  # for `item_neighbors`, whose cost is the sum of the squares of the histories' lengths
 
 
 def choose(primitive: Callable, first: Any) -> Callable:
     """The one place where the device picks the code."""
-    tensor = first if isinstance(first, torch.Tensor) else first[0]
-    return cuda_twin(primitive) if tensor.is_cuda else primitive
+    tensor = first if isinstance(first, Tensor) else first[0]
+    if not tensor.is_cuda:
+        return primitive
+    require_agreement(tensor.device, primitive.__name__)
+    return cuda_twin(primitive)
 
 
 def _by_device[**Arguments, Result](primitive: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    PRIMITIVES[primitive.__name__] = primitive
+
     @wraps(primitive)
     def dispatch(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         return choose(primitive, arguments[0])(*arguments, **keywords)
@@ -55,7 +57,7 @@ feature_sgd = _by_device(_feature_sgd.feature_sgd)
 sample_triples = _by_device(_sampling.sample_triples)
 catalogue = _by_device(_top_k.catalogue)
 top_k = _by_device(_top_k.top_k)
-item_neighbors = _by_device(_item_neighbors.item_neighbors)
+_exact_neighbors = _by_device(_item_neighbors.item_neighbors)
 gibbs_sweep = _by_device(_gibbs_sweep.gibbs_sweep)
 sparse_top_k = _by_device(_sparse_top_k.sparse_top_k)
 forest = _by_device(_forest.forest)
@@ -68,6 +70,16 @@ group_by = _by_device(_grouping.group_by)
 shuffle_rows = _by_device(_shuffle.shuffle_rows)
 
 
-def transposed(matrix: Sparse, columns: int, values: torch.Tensor) -> tuple[Sparse, torch.Tensor]:
+def transposed(matrix: Sparse, columns: int, values: Tensor) -> tuple[Sparse, Tensor]:
     indptr, (rows, values) = group_by(matrix.indices, columns, matrix.rows, values)
     return Sparse(indptr, rows), values
+
+
+def item_neighbors(
+    by_user: Sparse, user_values: Tensor, by_item: Sparse, item_values: Tensor, k: int, shrinkage: float, pearson: bool
+) -> tuple[Tensor, Tensor]:
+    """As in cpu/item_neighbors.py, but a user with over `MAX_HISTORY` items counts as several users with fewer."""
+    if (by_user.counts > MAX_HISTORY).any():
+        by_user = by_user.split_rows(MAX_HISTORY)
+        by_item, item_values = transposed(by_user, len(by_item.counts), user_values)
+    return _exact_neighbors(by_user, user_values, by_item, item_values, k, shrinkage, pearson)

@@ -85,4 +85,3 @@ class Design(NamedTuple):
     row_count: int
     columns: Sparse  # feature → the rows that have it
     values: Tensor
-    own: int = 0  # the first `own` features are row indicators: feature n is 1 in row n, and 0 elsewhere

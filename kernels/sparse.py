@@ -63,6 +63,14 @@ class Sparse(NamedTuple):
         """The same matrix, with empty rows added so that it has `rows` in all."""
         return Sparse(torch.cat([self.indptr, self.indptr[-1:].expand(rows + 1 - len(self.indptr))]), self.indices)
 
+    def split_rows(self, longest: int) -> Sparse:
+        """The same entries, with each row cut into the fewest equal rows of at most `longest`. Empty rows go."""
+        parts = (self.counts + longest - 1) // longest
+        rows = torch.repeat_interleave(parts)
+        numbers = torch.arange(len(rows), device=rows.device) - (parts.cumsum(0) - parts)[rows]
+        starts = self.indptr[rows] + self.counts[rows] * numbers // parts[rows]
+        return Sparse(torch.cat([starts, self.indptr[-1:]]), self.indices)
+
     def where(self, keep: Tensor) -> Sparse:
         """The same rows, with only the entries that the mask keeps."""
         kept_before = torch.nn.functional.pad(keep.cumsum(0), (1, 0))

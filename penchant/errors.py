@@ -16,6 +16,14 @@ class TooLarge(InputError):
     """The job would not fit in memory."""
 
 
+class GPUFault(InputError):
+    """The GPU cannot run the kernels, or its results differ from the CPU's. The argument says how."""
+
+    def __str__(self) -> str:
+        remedy = 'Use the CPU (trainer.accelerator=cpu, or device="cpu"), and report what `penchant doctor` prints.'
+        return f"The GPU cannot be used: {self.args[0]}. {remedy}"
+
+
 class RankLost(InputError):
     """Another process of a distributed job has gone."""
 

@@ -1,10 +1,12 @@
+from functools import partial
+
 import pandas as pd
 import pytest
 import torch
-from torch.utils._pytree import tree_leaves
 
 from penchant import kernels
 from penchant.datamodules.data import synthetic
+from penchant.kernels.twins import cuda_twin, on_copies
 from penchant.training.global_state import thread_limit
 from tests import HAS_GPU
 
@@ -15,49 +17,37 @@ def on_the_cpu_unless_asked(monkeypatch, request):
         monkeypatch.setattr("penchant.training.devices.has_gpu", lambda: False)
 
 
-def _on_the_gpu(primitive):
-    """Runs on copies, and brings back the results and whatever was changed in place."""
-
-    def call(*arguments, **keywords):
-        copies = kernels.moved(arguments, "cuda")
-        result = primitive(*copies, **keywords)
-        for ours, theirs in zip(tree_leaves(arguments), tree_leaves(copies), strict=True):
-            if isinstance(ours, torch.Tensor) and not torch.equal(ours, theirs.cpu()):
-                ours.detach().copy_(theirs)
-        return kernels.moved(result, "cpu")
-
-    return call
-
-
 def _use_triton(monkeypatch):
     pytest.importorskip("triton")
-    wrap = _on_the_gpu if HAS_GPU else lambda primitive: primitive
-    monkeypatch.setattr(kernels, "choose", lambda primitive, _: wrap(kernels.cuda_twin(primitive)))
+    device = torch.device("cuda" if HAS_GPU else "cpu")
+    monkeypatch.setattr(kernels, "choose", lambda primitive, _: partial(on_copies, cuda_twin(primitive), device))
 
 
 @pytest.fixture(params=["numba", "triton"])
 def backend(request, monkeypatch):
-    """Every primitive on CPU tensors, through one back end: Triton runs on the card or in its interpreter."""
+    """Every primitive on CPU tensors, through one back end: Triton runs on the GPU or in its interpreter."""
     if request.param == "triton":
         _use_triton(monkeypatch)
+        sizes = {"tiles.TILE_FLOATS": 2**19, "top_k.PROGRAMS": 3, "lookup.BLOCK": 4096, "sampling.BLOCK": 4096}
+        for name, size in {} if HAS_GPU else sizes.items():  # the interpreter pays for each program
+            monkeypatch.setattr(f"penchant.kernels.cuda.{name}", size)
     return request.param
 
 
 @pytest.fixture
-def cuda_run(monkeypatch):
-    """Whole runs on the card or, with none, through the interpreter. Yields a way to call on the plain CPU."""
-    choose = kernels.choose
+def triton_kernels(monkeypatch):
+    """Every primitive through Triton, with a GPU's tiles. The interpreter gets few waves, as each takes it long."""
+    _use_triton(monkeypatch)
+    waves = "pairwise_sgd.WAVES", "feature_sgd.WAVES", "feature_sgd.SET_ROUNDS", "feature_sgd.SET_WAVES"
+    for name in () if HAS_GPU else waves:
+        monkeypatch.setattr(f"penchant.kernels.cuda.{name}", 2)
+
+
+@pytest.fixture
+def cuda_run(request):
+    """Whole runs on the GPU or, with none, through the interpreter."""
     if not HAS_GPU:
-        _use_triton(monkeypatch)
-        for name in ("SET_ROUNDS", "SET_WAVES"):  # a wave with every term takes the interpreter half a second
-            monkeypatch.setattr(f"penchant.kernels.cuda.feature_sgd.{name}", 2)
-
-    def on_cpu(call, *arguments, **keywords):
-        with monkeypatch.context() as patch:
-            patch.setattr(kernels, "choose", choose)
-            return call(*arguments, **keywords, device="cpu")
-
-    return on_cpu
+        request.getfixturevalue("triton_kernels")
 
 
 @pytest.fixture(autouse=True)

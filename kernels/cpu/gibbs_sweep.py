@@ -3,11 +3,13 @@
 import math
 
 import numpy as np
+import torch
 from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.features import Design
+from penchant.kernels.sparse import Sparse
 
 
 def gibbs_sweep(
@@ -26,12 +28,19 @@ def gibbs_sweep(
     `errors` holds the targets less the predictions, and `error_precisions` their precisions. `sums` and `errors` are
     updated with the weights. `prior` is each weight's mean and precision, and `noise` a standard normal draw each.
     """
-    rows, matrix = design.rows.numpy(), (*design.columns, design.values)
-    moments = np.zeros((design.row_count, 2), np.float32)
+    rows, moments = design.rows.numpy(), np.zeros((design.row_count, 2), np.float32)
     _gather(rows, partners.numpy(), error_precisions.numpy(), errors.numpy(), moments)
-    changes = np.zeros(design.row_count, np.float32)
-    _draw(*(part.numpy() for part in (*matrix, weights, *prior, noise)), moments, changes)
-    _spread(rows, changes, partners.numpy(), sums.numpy(), errors.numpy())
+    changes = draw_in_turn(design.columns, design.values, weights, prior, noise, torch.from_numpy(moments))
+    _spread(rows, changes.numpy(), partners.numpy(), sums.numpy(), errors.numpy())
+
+
+def draw_in_turn(
+    columns: Sparse, values: Tensor, weights: Tensor, prior: tuple[Tensor, Tensor], noise: Tensor, moments: Tensor
+) -> Tensor:
+    """Draw the weights in place, given each row's curvature and negative gradient. Returns the change in each row."""
+    changes = np.zeros(len(moments), np.float32)
+    _draw(*(part.numpy() for part in (*columns, values, weights, *prior, noise, moments)), changes)
+    return torch.from_numpy(changes)
 
 
 @kernel

@@ -1,4 +1,1 @@
-"""The primitives in Triton, or in torch where it has them. Their contracts are written in cpu/.
-
-Loops with loaded bounds are `while` loops, which Triton 3.6 can also interpret.
-"""
+"""The primitives for NVIDIA GPUs, in Triton or plain torch. Each is documented by its twin in cpu/."""

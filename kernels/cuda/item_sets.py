@@ -4,12 +4,27 @@ A run of examples with the same set sums its rows once. Its waves then step one 
 share, and closing the run hands that to each of them.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from penchant.kernels import Sparse
-from penchant.kernels.cuda.waves import Pending
+from penchant.kernels.cuda.waves import Pending, apply_steps
 from penchant.kernels.features import Sets
+
+
+class OpenRuns(NamedTuple):
+    """The runs of one round, as a kernel reads them."""
+
+    rows: Pending  # of the sets' members
+    totals: Tensor  # each run's sum of its members' rows
+    drift: Pending
+    stiffness: Tensor  # each run's, over all its waves
+    run_of: Tensor  # (examples, families), counted from the start of the round
+    skipped: Tensor  # (examples, families)
+    sizes: Tensor  # (examples, families)
+    strengths: Tensor  # (families,)
 
 
 class Runs:
@@ -28,22 +43,24 @@ class Runs:
         self.uses = torch.bincount(self.run_of[self.sizes > 0], minlength=len(self.members.indptr) - 1).float()
         first_runs = torch.cat([self.run_of[::round_size, 0], self.run_of.new_tensor([len(self.uses)])])
         self.first_runs, self.first_members = first_runs.tolist(), self.members.indptr[first_runs].tolist()
+        self.run_of -= first_runs[positions // round_size, None]
 
-    def open(self, number: int, rows: Pending) -> tuple[Tensor, Pending]:
-        """The sum of each run's rows, and their drift."""
+    def open(self, number: int, rows: Pending) -> OpenRuns:
         runs, entries = self._spans(number)
         members = Sparse(self.members.indptr[runs.start : runs.stop + 1] - entries.start, self.members.indices[entries])
         totals = members.times(rows.table)
-        return totals, Pending.on(torch.zeros_like(totals), not rows.steps.is_floating_point())
+        drift = Pending.on(torch.zeros_like(totals), not rows.steps.is_floating_point())
+        stiffness = torch.zeros_like(drift.stiffness)
+        return OpenRuns(rows, totals, drift, stiffness, self.run_of, self.skipped, self.sizes, self.strengths)
 
-    def close(self, number: int, rows: Pending, drift: Tensor, stiffness: Tensor, decay: float) -> None:
-        """`stiffness` is each run's over all its waves. A run corrects its own error once at most."""
-        runs, entries = self._spans(number)
+    def close(self, number: int, opened: OpenRuns, decay: float) -> None:
+        """Add each run's drift to its members. Its stiffness counts as 1 at most, since its waves were damped."""
+        (runs, entries), rows = self._spans(number), opened.rows
         members, owners = self.members.indices[entries], self.owners[entries] - runs.start
         shrinkage = (1 - (1 - decay) ** self.uses[runs])[owners]
-        steps = drift[owners] - shrinkage[:, None] * rows.table[members]
-        rows.add(members, steps, stiffness.clamp(max=1)[owners] + shrinkage)
-        rows.apply()
+        steps = opened.drift.table[owners] - shrinkage[:, None] * rows.table[members]
+        rows.add(members, steps, rows.as_float(opened.stiffness).clamp(max=1)[owners] + shrinkage)
+        apply_steps([rows])
 
     def _spans(self, number: int) -> tuple[slice, slice]:
         return slice(*self.first_runs[number : number + 2]), slice(*self.first_members[number : number + 2])

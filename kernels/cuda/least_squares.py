@@ -6,7 +6,7 @@ import triton.language as tl
 from torch import Tensor
 
 from penchant.kernels import Sparse
-from penchant.kernels.cuda.tiles import Pointer, gather
+from penchant.kernels.cuda.tiles import OPTIONS, Block, Pointer
 
 SEGMENT = 256  # entries
 TILE_FLOATS = 2048
@@ -28,7 +28,7 @@ class Problem:
         """For each row Σ (target − weight x·y) y, and over all rows Σ target x·y."""
         count, factors = len(self.rows), x.shape[1]
         parts, explained = x.new_empty(count, factors), x.new_empty(count)
-        columns = triton.next_power_of_2(factors)
+        columns = 1 << factors.bit_length() - 1  # tiles are powers of two wide, so 65 columns are read as 64 and 1
         entries = self.indices, self.weights, self.targets if with_targets else None
         _pull[(count,)](
             x.contiguous(),
@@ -41,7 +41,9 @@ class Problem:
             explained,
             FACTORS=factors,
             COLUMNS=columns,
+            EXTRA=triton.next_power_of_2(factors - columns) if factors > columns else 0,
             ROWS=min(max(TILE_FLOATS // columns, 1), 64),
+            **OPTIONS,
         )
         return torch.segment_reduce(parts, "sum", offsets=self.segments, unsafe=True), explained.sum()
 
@@ -96,6 +98,11 @@ def _solve_exactly(problem: Problem, x: Tensor, prior: Tensor) -> Tensor:
 
 
 @triton.jit
+def _rows(starts: Pointer, live: Block, columns: Block, FACTORS: tl.constexpr) -> Block:
+    return tl.load(starts[:, None] + columns[None, :], live[:, None] & (columns < FACTORS)[None, :], 0)
+
+
+@triton.jit
 def _pull(
     vectors: Pointer,
     fixed: Pointer,
@@ -109,23 +116,36 @@ def _pull(
     explained: Pointer,
     FACTORS: tl.constexpr,
     COLUMNS: tl.constexpr,
+    EXTRA: tl.constexpr,
     ROWS: tl.constexpr,
 ) -> None:
+    """A row is read as a tile of `COLUMNS` columns and, for what is left over, another of `EXTRA`."""
     segment, columns = tl.program_id(0).to(tl.int64), tl.arange(0, COLUMNS)
-    x = tl.load(vectors + tl.load(rows + segment) * FACTORS + columns, columns < FACTORS, 0)
+    vector = vectors + tl.load(rows + segment) * FACTORS
+    x, total, fit = tl.load(vector + columns), tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS,), tl.float32)
+    if EXTRA > 0:
+        extra = COLUMNS + tl.arange(0, EXTRA)
+        extra_x, extra_total = tl.load(vector + extra, extra < FACTORS, 0), tl.zeros((ROWS, EXTRA), tl.float32)
     start, stop = tl.load(starts + segment), tl.load(stops + segment)
-    total, fit = tl.zeros((ROWS, COLUMNS), tl.float32), tl.zeros((ROWS,), tl.float32)
     while start < stop:
         entries = start + tl.arange(0, ROWS)
         live = entries < stop
-        y = gather(fixed, tl.load(indices + entries, live, 0), live, FACTORS, COLUMNS)
+        partners = fixed + tl.load(indices + entries, live, 0).to(tl.int64) * FACTORS
+        y = _rows(partners, live, columns, FACTORS)
         score = tl.sum(y * x[None, :], 1)
+        if EXTRA > 0:
+            extra_y = _rows(partners, live, extra, FACTORS)
+            score += tl.sum(extra_y * extra_x[None, :], 1)
         strength = -tl.load(weights + entries, live, 0) * score
         if targets is not None:
             target = tl.load(targets + entries, live, 0)
             strength += target
             fit += target * score
         total += strength[:, None] * y
+        if EXTRA > 0:
+            extra_total += strength[:, None] * extra_y
         start += ROWS
-    tl.store(parts + segment * FACTORS + columns, tl.sum(total, 0), columns < FACTORS)
+    tl.store(parts + segment * FACTORS + columns, tl.sum(total, 0))
+    if EXTRA > 0:
+        tl.store(parts + segment * FACTORS + extra, tl.sum(extra_total, 0), extra < FACTORS)
     tl.store(explained + segment, tl.sum(fit))

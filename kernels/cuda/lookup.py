@@ -6,16 +6,16 @@ import triton.language as tl
 from torch import Tensor
 
 from penchant.kernels import Sparse
-from penchant.kernels.cuda.tiles import TILE_FLOATS, Block, Pointer
+from penchant.kernels.cuda.tiles import OPTIONS, Block, Pointer
 
-BLOCK = min(TILE_FLOATS // 8, 4096)
+BLOCK = 512  # searches for each program
 
 
 def find(matrix: Sparse, rows: Tensor, columns: Tensor) -> Tensor:
     entries = torch.full_like(columns, -1, dtype=torch.int64, memory_format=torch.contiguous_format)
     if count := entries.numel():
         _find[(triton.cdiv(count, BLOCK),)](
-            *matrix, rows.contiguous(), columns.contiguous(), entries, count, count // len(rows), BLOCK
+            *matrix, rows.contiguous(), columns.contiguous(), entries, count, count // len(rows), BLOCK, **OPTIONS
         )
     return entries
 
@@ -37,7 +37,7 @@ def entry_at(indptr: Pointer, indices: Pointer, rows: Block, columns: Block, liv
     return tl.where((last >= first) & (tl.load(indices + last, last >= first, 0) == columns), last, -1)
 
 
-@triton.jit
+@triton.jit(do_not_specialize=["count", "width"])
 def _find(
     indptr: Pointer,
     indices: Pointer,

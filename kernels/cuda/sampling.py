@@ -11,7 +11,7 @@ from torch import Tensor
 from penchant.kernels import Sparse
 from penchant.kernels.cuda.lookup import BLOCK, search
 from penchant.kernels.cuda.shuffle import shuffle_rows
-from penchant.kernels.cuda.tiles import Pointer
+from penchant.kernels.cuda.tiles import OPTIONS, Pointer
 
 TOTAL_MASS = 2**34  # weights become whole numbers, so that rounding never lands on a seen item
 
@@ -40,11 +40,12 @@ def sample_triples(
             seed % 2**31,
             weights is None,
             BLOCK,
+            **OPTIONS,
         )
     return users[owners], liked, negatives
 
 
-@triton.jit(do_not_specialize=["count", "items", "seed"])
+@triton.jit(do_not_specialize=["count", "candidates", "items", "seed"])
 def _draw(
     owners: Pointer,
     indptr: Pointer,

@@ -1,4 +1,4 @@
-"""Blocks of factor rows."""
+"""Helpers for Triton kernels that work on a tile: a block of rows of a factor table."""
 
 from typing import TypeAlias
 
@@ -8,15 +8,16 @@ import triton.language as tl
 Pointer: TypeAlias = tl.tensor  # noqa: UP040, as Triton cannot compile a `type` alias
 Block: TypeAlias = tl.tensor  # noqa: UP040
 
-# Floats in a program's tile: a few dozen registers a thread. The interpreter pays for each program instead.
-TILE_FLOATS = 2**19 if triton.knobs.runtime.interpret else 2**12
+TILE_FLOATS = 2**11  # for each program, so that its tiles fit in registers
+MAX_ROWS = 256
+OPTIONS = {"enable_fp_fusion": True}  # for every launch: Triton warns unless it is told whether to fuse a·b + c
 
 
-def tile_shape(factors: int, count: int, depth: int = 1) -> dict[str, int]:
-    """The constants of a kernel that works on up to `count` examples, with `depth` rows for each."""
+def tile_shape(factors: int, depth: int = 1) -> dict[str, int]:
+    """The constants and options of a kernel that holds `depth` rows of `factors` floats for each example."""
     columns = triton.next_power_of_2(factors)
-    rows = min(max(TILE_FLOATS // (columns * depth), 1), max(triton.next_power_of_2(count), 256))
-    return {"FACTORS": factors, "COLUMNS": columns, "ROWS": rows}
+    rows = min(max(TILE_FLOATS // (columns * depth), 1), MAX_ROWS)
+    return {"FACTORS": factors, "COLUMNS": columns, "ROWS": rows, **OPTIONS}
 
 
 @triton.jit

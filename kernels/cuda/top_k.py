@@ -1,4 +1,7 @@
-"""Exact top-k, fused with the product and pruned by norm. Each program keeps its queries' lists in registers."""
+"""Exact top-k, fused with the product and pruned by norm. Each program keeps its queries' lists in registers.
+
+When the queries are too few to fill the GPU, the catalogue is dealt out among programs and their lists are merged.
+"""
 
 from typing import NamedTuple
 
@@ -9,10 +12,11 @@ from torch import Tensor
 
 from penchant.kernels import Sparse
 from penchant.kernels.cuda.lookup import entry_at
-from penchant.kernels.cuda.tiles import Block, Pointer
+from penchant.kernels.cuda.tiles import OPTIONS, Block, Pointer
 
-QUERIES, ITEMS, DEPTH = 64, 64, 32  # a tile of the product
+QUERIES, FEW_QUERIES, ITEMS, DEPTH = 64, 16, 64, 16  # a tile of the product
 MAX_KEPT = 64  # a longer list takes more passes, each starting after the last one's end
+PROGRAMS = 1024  # several for each multiprocessor of the largest GPUs
 SLACK = 1.001
 NOBODY = tl.constexpr(2**31 - 1 - MAX_KEPT)  # ids from here up fill empty places
 
@@ -20,14 +24,14 @@ NOBODY = tl.constexpr(2**31 - 1 - MAX_KEPT)  # ids from here up fill empty place
 class Catalogue(NamedTuple):
     """Item vectors by falling norm."""
 
-    vectors: Tensor
+    vectors: Tensor  # (factors, items), so that neighbouring threads read neighbouring addresses
     items: Tensor
     norms: Tensor
 
 
 def catalogue(vectors: Tensor) -> Catalogue:
     norms, items = torch.linalg.vector_norm(vectors, dim=1).sort(descending=True)
-    return Catalogue(vectors[items].contiguous(), items.int(), norms)
+    return Catalogue(vectors[items].T.contiguous(), items.int(), norms)
 
 
 def top_k(
@@ -36,11 +40,13 @@ def top_k(
     count, factors = queries.shape
     norms = SLACK * torch.linalg.vector_norm(queries, dim=1)
     found, scores = items.items.new_full((count, k + 1), -1), queries.new_full((count, k + 1), torch.inf)
+    tile = QUERIES if count > FEW_QUERIES else FEW_QUERIES
     for start in range(0, k if count else 0, MAX_KEPT):
-        kept = min(k - start, MAX_KEPT)
-        best, best_scores = found.new_empty(count, kept), scores.new_empty(count, kept)
+        kept, blocks = min(k - start, MAX_KEPT), triton.cdiv(count, tile)
+        shares = max(min(PROGRAMS // blocks, triton.cdiv(len(items.items), ITEMS)), 1)
+        best, best_scores = found.new_empty(count, shares * kept), scores.new_empty(count, shares * kept)
         after = found[:, start].contiguous(), scores[:, start].contiguous()
-        _search[(triton.cdiv(count, QUERIES),)](
+        _search[blocks, shares](
             queries.contiguous(),
             norms,
             *items,
@@ -55,16 +61,16 @@ def top_k(
             kept,
             FACTORS=factors,
             KEPT=triton.next_power_of_2(kept),
-            QUERIES=QUERIES,
+            QUERIES=tile,
             ITEMS=ITEMS,
             DEPTH=DEPTH,
+            num_warps=8 if tile == QUERIES else 4,
+            **OPTIONS,
         )
         best, by_id = best.sort(1)
         best_scores, by_score = best_scores.gather(1, by_id).sort(dim=1, descending=True, stable=True)
-        found[:, start + 1 : start + 1 + kept], scores[:, start + 1 : start + 1 + kept] = (
-            best.gather(1, by_score),
-            best_scores,
-        )
+        places = slice(start + 1, start + 1 + kept)
+        found[:, places], scores[:, places] = best.gather(1, by_score[:, :kept]), best_scores[:, :kept]
     return found[:, 1:].masked_fill(found[:, 1:] >= NOBODY.value, -1), scores[:, 1:]
 
 
@@ -80,6 +86,29 @@ def _worst(scores: Block, items: Block) -> tuple[Block, Block]:
 
 
 @triton.jit
+def _scores(
+    queries: Pointer,
+    live: Block,
+    items: Pointer,
+    listed: Block,
+    stride: Block,
+    FACTORS: tl.constexpr,
+    DEPTH: tl.constexpr,
+) -> Block:
+    """A tile of the product. Columns past the last multiple of `DEPTH`, such as a bias, are added one at a time."""
+    scores = tl.zeros((queries.shape[0], items.shape[0]), tl.float32)
+    for depth in range(FACTORS // DEPTH):
+        f = depth * DEPTH + tl.arange(0, DEPTH)
+        left = tl.load(queries[:, None] + f[None, :], live[:, None], 0)
+        right = tl.load(items[None, :] + f.to(tl.int64)[:, None] * stride, listed[None, :], 0)
+        scores = tl.dot(left, right, scores, input_precision="ieee")
+    for last in range(FACTORS // DEPTH * DEPTH, FACTORS):
+        column = tl.load(items + last * stride.to(tl.int64), listed, 0)
+        scores += tl.load(queries + last, live, 0)[:, None] * column[None, :]
+    return scores
+
+
+@triton.jit(do_not_specialize=["count", "item_count", "kept"])
 def _search(
     queries: Pointer,
     query_norms: Pointer,
@@ -114,21 +143,13 @@ def _search(
     best_scores = tl.where(live[:, None] & (places < kept), float("-inf"), float("inf"))
     worst_score, worst_item = _worst(best_scores, best_items)
 
-    start = 0
+    share, shares = tl.program_id(1), tl.num_programs(1)
+    start = share * ITEMS
     searching = tl.max(live.to(tl.int32)) > 0
     while searching:
         position = start + tl.arange(0, ITEMS)
         listed = position < item_count
-        scores = tl.zeros((QUERIES, ITEMS), tl.float32)
-        for depth in range(0, FACTORS, DEPTH):
-            f = depth + tl.arange(0, DEPTH)
-            left = tl.load(queries + query[:, None] * FACTORS + f[None, :], live[:, None] & (f < FACTORS)[None, :], 0)
-            right = tl.load(
-                vectors + position.to(tl.int64)[None, :] * FACTORS + f[:, None],
-                listed[None, :] & (f < FACTORS)[:, None],
-                0,
-            )
-            scores = tl.dot(left, right, scores, input_precision="ieee")
+        scores = _scores(queries + query * FACTORS, live, vectors + position, listed, item_count, FACTORS, DEPTH)
         ids = tl.load(items + position, listed, 0)
         if allowed is not None:
             listed = listed & (tl.load(allowed + ids, listed, 0) != 0)
@@ -147,9 +168,9 @@ def _search(
             waiting = (
                 waiting & (item != top_item[:, None]) & _beats(scores, item, worst_score[:, None], worst_item[:, None])
             )
-        start += ITEMS
+        start += shares * ITEMS
         reachable = norm * tl.load(item_norms + start, start < item_count, 0) >= worst_score
         searching = (start < item_count) & (tl.max(reachable.to(tl.int32)) > 0)
-    out, mask = query[:, None] * kept + places, live[:, None] & (places < kept)
+    out, mask = (query[:, None] * shares + share) * kept + places, live[:, None] & (places < kept)
     tl.store(out_items + out, best_items, mask)
     tl.store(out_scores + out, best_scores, mask)

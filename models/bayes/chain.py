@@ -45,7 +45,7 @@ class Block:
     def __post_init__(self) -> None:
         columns = Sparse.stack([family.columns for family in self.families])
         values = torch.cat([family.values for family in self.families])
-        self.design = Design(self.rows, self.row_count, columns, values, self.row_count * self.has_own)
+        self.design = Design(self.rows, self.row_count, columns, values)
         self.by_row = kernels.transposed(columns, self.row_count, values)
         self.sizes = [len(family.columns.counts) for family in self.families]
         self.weights = values.new_zeros(1 + self.factors * (self.group is not None), sum(self.sizes))

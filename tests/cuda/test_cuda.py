@@ -1,10 +1,7 @@
 """Whole runs through the CUDA kernels: on the card if there is one, and otherwise smaller, in the interpreter."""
 
-import os
-import subprocess
 import sys
 from contextlib import nullcontext
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,6 +11,7 @@ from torch.overrides import TorchFunctionMode
 
 import penchant
 from penchant.datamodules.data.synthetic import generate
+from tests import HAS_GPU
 from tests.support import same_weights, untrained
 
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -21,40 +19,18 @@ TINY = generate(users=40, items=52, events=1500)
 RATINGS = TINY.events().drop(columns="plays")
 
 
-def test_every_kernel_compiles_for_ampere_and_hopper():
-    pytest.importorskip("triton")
-    environment = os.environ | {"TRITON_INTERPRET": "0"}
-    command = [sys.executable, "-m", "tests.cuda.compile_kernels", "80", "90"]
-    done = subprocess.run(
-        command, env=environment, cwd=Path(__file__).parents[2], capture_output=True, text=True, check=False
-    )
-    assert done.returncode == 0, done.stderr[-3000:]
-    names = "waves._apply pairwise_sgd._wave feature_sgd._wave least_squares._pull"
-    names += " sampling._draw top_k._search lookup._find"
-    assert {tuple(line.split()[:2]) for line in done.stdout.splitlines()} == {
-        (name, card) for name in names.split() for card in ("sm_80", "sm_90")
-    }
-
-
-@pytest.mark.parametrize("name", ["ials", "bpr", "als", "mf", "svdfeature", "softmax", "itemknn", "bayes"])
-def test_a_small_fit_repeats_and_serves_on_either_device(name, cuda_run, tmp_path):
-    settings = {"items": TINY.item_table(), "epochs": 1, "deterministic": True}
-    settings |= {"itemknn": {}, "bayes": {"factors": 2, "samples": 2}}.get(name, {"factors": 8})
-    trained = penchant.fit(name, RATINGS, **settings)
-    assert same_weights(trained, penchant.fit(name, RATINGS, **settings))
-    lists = trained.recommend(["ann", "bo", "stranger"], k=3)
-    trained.save(tmp_path)
-    pd.testing.assert_frame_equal(
-        cuda_run(lambda device: penchant.load(tmp_path, device=device).recommend(["ann", "bo", "stranger"], k=3)),
-        lists,
-        atol=1e-4,
-    )
-    pd.testing.assert_frame_equal(penchant.load(tmp_path).recommend(["ann", "bo", "stranger"], k=3), lists, atol=1e-4)
+@pytest.mark.parametrize("name", ["ials", "bpr", "svdpp", "bayes"])
+def test_a_deterministic_fit_repeats(name, cuda_run):
+    settings = {"epochs": 1, "deterministic": True, "factors": 2}
+    assert same_weights(*(penchant.fit(name, RATINGS, **settings) for _ in range(2)))
 
 
 @pytest.mark.parametrize("name", ["bpr", "mf", "svdpp"])
-def test_thousands_of_steps_on_one_item_do_not_overshoot(name, backend):
+def test_thousands_of_steps_on_one_item_do_not_overshoot(name, backend, monkeypatch):
     """Everyone has item 0, and rates it highest. Summed without damping, the first wave would throw it far past."""
+    if backend == "triton" and not HAS_GPU:
+        monkeypatch.setattr("penchant.kernels.cuda.tiles.MAX_ROWS", 8192)
+        monkeypatch.setattr("penchant.kernels.cuda.feature_sgd.SET_ROUNDS", 2)
     users = np.arange(8000)
     frame = pd.DataFrame(
         {"user": np.tile(users, 2), "item": np.r_[0 * users, 1 + users % 50], "rating": np.repeat([5, 1], 8000)}

@@ -23,3 +23,10 @@ def test_matches_dense_similarities(pearson):
     torch.testing.assert_close(
         similarities, dense.gather(1, neighbors.long().clamp(min=0)) * (neighbors >= 0), atol=1e-5, rtol=1e-4
     )
+
+
+def test_a_very_long_history_counts_as_several(monkeypatch):
+    monkeypatch.setattr(kernels, "MAX_HISTORY", 3)
+    mask = torch.tensor([[1, 1, 1, 1, 1, 1, 1], [0] * 7, [1, 0, 0, 0, 0, 0, 1]]).bool()
+    neighbors, _ = kernels.item_neighbors(sparse(mask), torch.ones(9), sparse(mask.T), torch.ones(9), 3, 0.0, False)
+    assert [set(row) - {-1} for row in neighbors.tolist()] == [{1, 6}, {0}, {3}, {2}, {5, 6}, {4, 6}, {0, 4, 5}]

@@ -18,7 +18,7 @@ def problem(factors, rows=9, columns=300):
     )
 
 
-@pytest.mark.parametrize("factors", [1, 8, 50])
+@pytest.mark.parametrize("factors", [1, 9, 22])
 @pytest.mark.parametrize("steps", [None, 25])
 def test_matches_a_dense_solve(factors, steps, backend):
     arguments, normal, wanted = problem(factors)

@@ -20,7 +20,7 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.sorting import by_pair
 from penchant.datamodules.data.splits import check_split
-from penchant.datamodules.reading.formats import read
+from penchant.datamodules.reading.formats import read, refuse_unused_columns
 from penchant.datamodules.reading.item_table import ItemReading, read_items
 from penchant.datamodules.reading.result import Notes, Reading
 from penchant.datamodules.reading.sources import refuse_overlap
@@ -51,10 +51,11 @@ class Dataset:
         self.settings = settings = with_downloads(settings)
         self.feedback: Feedback = needs.feedback or "implicit"
         refuse_overlap(settings)
+        refuse_unused_columns(settings)
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
         self.label, self.notes, unrated = reading.label, reading.notes, reading.unrated
-        self.settings = settings = _settled(settings, reading)
+        self.settings = _settled(settings, reading)
         self.users, self.items, columns = reading.users, reading.items, reading.rows.columns
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order

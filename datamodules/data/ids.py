@@ -73,8 +73,8 @@ class Ids:
             numbers = pc.index_in(text, self.text).fill_null(-1).to_numpy()
             if len(missed := np.flatnonzero(numbers < 0)):
                 numbers, keys = numbers.copy(), _without_zeros(text.take(missed))
-                ours = _without_zeros(self.text) if self._saved_as_floats else self.text
-                numbers[missed] = pc.index_in(keys, ours).fill_null(-1).to_numpy()
+                if self._saved_as_floats or keys != text.take(missed):
+                    numbers[missed] = pc.index_in(keys, _without_zeros(self.text)).fill_null(-1).to_numpy()
             return numbers
         asked = _text_of(ids).to_pylist() if isinstance(ids, pa.Array) else ids
         return np.array([self._number(_as_text(each)) for each in asked], np.int32)
@@ -147,7 +147,8 @@ def _as_typed(values: pa.Array) -> pa.Array:
 
 
 def _without_zeros(text: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(text, WHOLE, r"\1")
+    has_marks = pc.match_substring(text, ".0").true_count or pc.match_substring(text, ",0").true_count
+    return pc.replace_substring_regex(text, WHOLE, r"\1") if has_marks else text
 
 
 def _restored_integers(text: pa.Array) -> pa.Array:

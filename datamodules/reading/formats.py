@@ -53,9 +53,21 @@ def read(source: Any, settings: DataSettings, feedback: Feedback, every_row: boo
     return reading
 
 
+def refuse_unused_columns(settings: DataSettings) -> None:
+    """`data.columns` is for tables, and must not be ignored by another format."""
+    for role, column in settings.columns:
+        is_used = settings.format == "table" or (settings.format, role) == ("wide", "user")
+        if column is not None and column is not False and not is_used:
+            raise InputError(
+                f"data.columns.{role} does not apply to data.format={settings.format}. Remove one of them."
+            )
+
+
 def _read_format(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool) -> Reading:
     if hasattr(source, "tocoo"):
         return _read_matrix(source)
+    if settings.format in ("adjacency", "sequences", "kddcup") and hasattr(source, "__arrow_c_stream__"):
+        raise InputError(f"data.format={settings.format} is for text files. For a table, set data.format=table.")
     match settings.format:
         case "table":
             return read_pairs(source, settings, feedback, every_row)

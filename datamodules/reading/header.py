@@ -76,6 +76,11 @@ def looks_like_date(cell: str) -> bool:
     return _DATE.match(cell) is not None
 
 
+def is_total(cell: str) -> bool:
+    """Whether a cell heads a row or column of totals."""
+    return plain(cell) in ("total", "totals", "grandtotal")
+
+
 def is_plain_header(cells: list[str]) -> bool:
     return sum(stem(cell) in _KNOWN for cell in cells) >= 2 and not any(map(looks_numeric, cells))
 

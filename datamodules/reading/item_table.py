@@ -17,7 +17,7 @@ from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.settings import DataSettings, ItemColumns
 from penchant.datamodules.reading.cells import Cells
-from penchant.datamodules.reading.header import CATEGORIES, last_word, named_for, plain, stem
+from penchant.datamodules.reading.header import CATEGORIES, is_total, last_word, named_for, plain, stem
 from penchant.datamodules.reading.item_cells import PARENTS, ItemCells, as_text
 from penchant.datamodules.reading.kddcup_items import read_parents
 from penchant.datamodules.reading.sources import open_table
@@ -43,7 +43,7 @@ class ItemReading:
     features: list[ItemCells] = field(default_factory=list)
     parents: dict[str, pd.Series] = field(default_factory=dict)  # column → each parent, indexed by its child's number
     shared_ids: bool | None = None
-    dropped: int = 0  # rows with no id
+    dropped: int = 0  # rows with no id, and a last row of totals
     conflicts: dict[str, str] = field(default_factory=dict)  # column → the error to raise if a model uses it
 
     @property
@@ -62,6 +62,11 @@ class ItemReading:
         """The names of the columns that have no role."""
         used = [self.key, self.title, *self.features]
         return [cells.name for cells in self.cells if cells not in used and cells.name not in self.parents]
+
+    @property
+    def unread_numbers(self) -> dict[str, int]:
+        """For each numeric feature, how many cells hold a word, and so count as missing."""
+        return {cells.name: len(cells.words) for cells in self.features if cells.is_numeric and len(cells.words)}
 
     def titles_for(self, items: Ids) -> pa.Array | None:
         """The title of each of `items`, null for one that is not listed. None if the table has no titles."""
@@ -140,6 +145,9 @@ def read_items(source: Any, settings: DataSettings) -> ItemReading:
         raise InputError(f"{table.label} has no rows.")
     listed = Cells(table, "item", read["item"])
     ids, numbers = listed.ids_or_blanks()
+    if len(ids) > 1 and is_total(str(read["item"][-1].as_py())):
+        ids, renumbered = ids.only(np.arange(len(ids)) != numbers[-1])
+        numbers = np.where(numbers < 0, -1, renumbered[numbers])
     if 2 * (blank := numbers < 0).sum() >= len(numbers):
         listed.refuse(blank, "is not an id", "Set data.item_columns.id if this is the wrong column")
     first = np.unique(numbers, return_index=True)[1][int(blank.any()) :]

@@ -9,6 +9,7 @@ from numpy import ndarray
 # What people and programs write in a cell that has no value, in lower case.
 BLANKS = ["", "-", "--", "?", "na", "n/a", "#n/a", "<na>", "nan", "nat", "null", "none", "unknown", "\\n"]
 GROUP_MARKS = "' \u00a0\u202f"
+TO_ASCII = str.maketrans("０１２３４５６７８９．，－−", "0123456789.,--")
 CURRENCY = r"\s?(?:(?:us|r|a|c)?\$|[€£¥₹₩₽]|usd|eur|gbp|chf)\s?"
 
 
@@ -44,7 +45,9 @@ def parse_numbers(text: pd.Series, decimal: str | None, may_group_by_points: boo
         decimal: "point" or "comma": how to read `1,234` if the other cells do not settle it.
         may_group_by_points: Whether `1.234` could be a thousand even where no cell holds a comma.
     """
-    text = text.str.lower().replace({"true": "1", "false": "0"}).str.replace("−", "-")
+    text = text.str.lower().replace({"true": "1", "false": "0"})
+    if not text.str.isascii().all():
+        text = text.str.translate(TO_ASCII)
     text = text.str.replace(rf"^([-+]?){CURRENCY}|{CURRENCY}$", r"\1", regex=True)
     by_point = _read(text, ".", ",")
     if not text.str.contains(",").any():

@@ -18,11 +18,12 @@ from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.cells import Cells
 from penchant.datamodules.reading.formats import read
 from penchant.datamodules.reading.header import named_for, plain
+from penchant.datamodules.reading.numbers import Parsed
 from penchant.datamodules.reading.result import Reading
 from penchant.datamodules.reading.sources import files_of, open_table
 from penchant.datamodules.reading.streams import open_text
 from penchant.datamodules.reading.table import ArrowTable, NoRows, OneColumn, Table
-from penchant.datamodules.reading.times import parse_times
+from penchant.datamodules.reading.times import epoch_seconds, parse_times
 from penchant.errors import InputError
 
 VISITOR = "visitor"  # the id of the one user of a history that names none
@@ -240,7 +241,10 @@ def _open_list(source: Any, settings: DataSettings) -> Table:
 
 def read_time(time: Any, day_first: bool | None = None) -> float:
     """Unix seconds, from a datetime or from anything that a column of times may hold, such as 20240314."""
-    parsed = parse_times(pd.Series([str(time).strip()]), day_first)
+    try:
+        parsed: Parsed = Parsed(epoch_seconds(np.array([float(str(time))])), None)
+    except ValueError:
+        parsed = parse_times(pd.Series([str(time).strip()]), day_first)
     if isinstance(time, bool) or parsed.doubtful is not None or not np.isfinite(parsed.values[0]):
         raise InputError(f"time={time} is not valid. Use Unix seconds, or the form 2024-03-14 09:30.")
     return float(parsed.values[0])

@@ -36,6 +36,8 @@ class CountedLines(io.RawIOBase):
 
 def refuse_open_quote(path: Path, encoding: str, separator: str, skipped_lines: int) -> None:
     """Raise unless every field that runs over several lines ends with a closing quote."""
+    if _has_regular_quotes(path, encoding, separator):
+        return
     with open_text(path, encoding) as text:
         lines = enumerate(text, 1)
         for number, line in lines:
@@ -49,3 +51,18 @@ def refuse_open_quote(path: Path, encoding: str, separator: str, skipped_lines: 
                             f"{path}, line {number}: an unclosed quote takes in the lines after it. "
                             "Close the quote, or remove it."
                         ) from None
+
+
+def _has_regular_quotes(path: Path, encoding: str, separator: str) -> bool:
+    """A quick test: whether quotes take turns to open a field and to close it. A doubled quote does both."""
+    is_edge, seen = np.zeros(256, bool), 0
+    is_edge[list(f'{separator}\n"'.encode())] = True
+    with open_text(path, encoding) as text:
+        while lines := text.read(2**22) + text.readline():
+            codes = np.frombuffer(f"\n{lines}\n".encode(), np.uint8)
+            quotes = np.flatnonzero(codes == ord('"'))
+            opening, closing = quotes[seen % 2 :: 2], quotes[1 - seen % 2 :: 2]
+            if not (is_edge[codes[opening - 1]].all() and is_edge[codes[closing + 1]].all()):
+                return False
+            seen += len(quotes)
+    return seen % 2 == 0

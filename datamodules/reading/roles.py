@@ -51,7 +51,7 @@ def pair_roles(table: Table, given: Columns, needs_values: bool) -> dict[str, in
         roles["time"] = dates[0]
     if needs_values and "value" in wanted and "value" not in roles and len(left := _number_columns(table, roles)) == 1:
         roles["value"] = left[0]
-    return roles
+    return {role: roles[role] for role, _ in given if role in roles}
 
 
 def triple_roles(table: Table) -> dict[str, int]:

@@ -25,9 +25,11 @@ def parse_times(text: pd.Series, day_first: bool | None) -> Parsed[bool]:
     Returns:
         The seconds, NaN where a cell is no time, and whether the day came first.
     """
-    numbers = parse_numbers(text, "point", False).values
-    if 2 * np.isfinite(numbers).sum() > (text != "").sum():
-        return Parsed(epoch_seconds(numbers), None)
+    filled = (text != "").sum()
+    if 2 * text.str.contains(r"\d[-/:]").sum() < filled:  # or else most are dates, and this would be wasted
+        numbers = parse_numbers(text, "point", False).values
+        if 2 * np.isfinite(numbers).sum() > filled:
+            return Parsed(epoch_seconds(numbers), None)
     text = text.str.removesuffix(" UTC")
     seconds = _iso_seconds(text)
     if np.isfinite(seconds).all():

@@ -12,7 +12,7 @@ from penchant.datamodules.data.limits import require_room_for_rows
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.cells import Cells, cells_of
-from penchant.datamodules.reading.header import looks_numeric, named_for, plain
+from penchant.datamodules.reading.header import is_total, looks_numeric, named_for, plain
 from penchant.datamodules.reading.pairs import column_notes
 from penchant.datamodules.reading.parts import joined
 from penchant.datamodules.reading.result import Reading
@@ -26,11 +26,15 @@ def read_wide(source: Any, settings: DataSettings, feedback: Feedback) -> Readin
         source = _with_user_column(source, settings)
     table = open_table(source, settings.model_copy(update={"header": settings.header is not False}))
     user = _user_column(table, settings)
-    positions = [n for n in range(table.width) if n != user and (not table.names or table.names[n])]
+    positions = [n for n in range(table.width) if n != user and (not table.names or _is_item(table.names[n]))]
     if not positions:
         raise table.unclear("with data.format=wide, there must be a column of users and a column for each item")
     require_room_for_rows(table.expected_rows * len(positions), table.label)
     cells = cells_of(table, {"user": user} | {str(n): n for n in positions})
+    dropped, last = table.dropped, len(cells["user"].column) - 1
+    if last and is_total(str(cells["user"].column[last].as_py())):
+        cells = {role: replace(each, column=each.column[:last]) for role, each in cells.items()}
+        dropped = {**dropped, "a total": 1}
     users, user_numbers = cells.pop("user").ids()
     items, item_numbers = Ids.encode(pa.chunked_array([[table.names[n] if table.names else n for n in positions]]))
 
@@ -52,9 +56,11 @@ def read_wide(source: Any, settings: DataSettings, feedback: Feedback) -> Readin
         unused=tuple(table.name(n) for n in sorted(set(range(table.width)) - {user, *positions})),
         conventions={} if decimal is None else {"decimal": decimal},
     )
-    return Reading(
-        table.label, users, items, rows, notes, lambda row: table.locate(int(filled[row] % height)), table.dropped
-    )
+    return Reading(table.label, users, items, rows, notes, lambda row: table.locate(int(filled[row] % height)), dropped)
+
+
+def _is_item(name: str) -> bool:
+    return bool(name) and not is_total(name)
 
 
 def _with_user_column(frame: pd.DataFrame, settings: DataSettings) -> pd.DataFrame:

@@ -51,6 +51,7 @@ def summarize(dataset: Dataset, split: Split | None) -> dict[str, Any]:
             "columns": table.roles,
             "other_columns": table.other_columns,
             "dropped": table.dropped,
+            "unread_numbers": table.unread_numbers,
             "unlisted": dataset.unlisted,
         }
     return summary
@@ -143,7 +144,9 @@ def _item_table_topics(table: Mapping[str, Any], items: int) -> Iterator[tuple[s
     if table["other_columns"]:
         yield "", f"not learnt from: {_listed(table['other_columns'])}"
     if table["dropped"]:
-        yield "", f"{counted(table['dropped'], 'row')} dropped (with no id)"
+        yield "", f"{counted(table['dropped'], 'row')} dropped (a total, or with no id)"
+    for name, count in table["unread_numbers"].items():
+        yield "", f"{name} has {counted(count, 'cell')} with no number, taken as missing"
     if table["unlisted"]:
         yield "", f"it lacks {table['unlisted']:,} of the {items:,} items"
 

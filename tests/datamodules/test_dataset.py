@@ -116,13 +116,15 @@ def test_the_k_core_is_what_repeated_filtering_leaves(seed):
     ("settings", "message"),
     [
         ({"k_core": 500}, "leaves nothing"),
+        ({"format": "wide", "columns": {"item": 1}}, "does not apply"),
+        ({"format": "sequences"}, "for text files"),
         ({"fold": 5}, "below data.folds=5"),
         ({"fold": 0, "split": "last"}, "data.split=random or users"),
         ({"holdout": 2, "split": "time"}, "a share"),
         ({"holdout": 0.7}, "between 0 and 0.5"),
     ],
 )
-def test_a_split_that_cannot_be_made_is_named(settings, message):
+def test_a_setting_that_cannot_apply_is_named(settings, message):
     with pytest.raises(InputError, match=message):
         dataset(events(0), **settings)
 

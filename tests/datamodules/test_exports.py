@@ -68,6 +68,7 @@ def test_quotes_that_lose_no_row_are_accepted(write):
         "# Plays by user, item and day\n# March\n\n" + CLEAN.replace("\nann", "\n,,9.5,,Grand total\nann", 1),
         CLEAN + "Total,,9.5,\n",
         CLEAN + "(3 rows)\n",
+        CLEAN.replace("4.5", "\uff14\uff0e\uff15"),
         "# ratings\n" + CLEAN.partition("\n")[2] + "# end\n",
         CLEAN.replace("user,item,rating,time", "household_id,parent_asin,rating,t_dat"),
         CLEAN.replace("-", "").replace(" ", "").replace(":", ""),
@@ -103,7 +104,13 @@ def test_a_wide_table(write):
     pivoted = pd.DataFrame(rows, columns=["user", "item", "rating"]).pivot(
         index="user", columns="item", values="rating"
     )
-    for source in (write("name;a;b\nann;1,5;0\nbo;;-2\n"), pivoted, pivoted.rename_axis(None), pivoted.reset_index()):
+    for source in (
+        write("name;a;b\nann;1,5;0\nbo;;-2\n"),
+        write("user,a,b,Total\nann,1.5,0,1.5\nbo,,-2,-2\nTotal,1.5,-2,-0.5\n", "pivot.csv"),
+        pivoted,
+        pivoted.rename_axis(None),
+        pivoted.reset_index(),
+    ):
         assert rows_of(source, model="mf", format="wide") == rows
     assert rows_of(pivoted, format="wide") == [rows[0], rows[2]]
     with pytest.raises(InputError, match="line 3: the value 'x'"):

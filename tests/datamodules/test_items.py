@@ -121,7 +121,7 @@ def test_every_column_is_kept_with_its_type(write):
 
 
 def test_a_column_that_the_model_does_not_use_never_stops_a_run(write):
-    items = write("item,title,price,product_category\n1.0,A,3,tea\n2.0,B,4,jam\n1.0,A,5,tea\n,Total,12,\n")
+    items = write("item,title,price,product_category\n1.0,A,3,tea\n2.0,B,4,jam\n1.0,A,5,tea\n,,12,\n3,,,\nTotal,,12,\n")
     assert dataset(RATINGS, items=items).metadata.titles.to_pylist() == ["A", "B", None]
     with pytest.raises(InputError, match=r"line 4: .* another price"):
         dataset(RATINGS, "content", items=items)

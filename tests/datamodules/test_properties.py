@@ -80,3 +80,16 @@ def test_any_bytes_give_rows_or_a_message(tmp_path, format, content):
     else:
         assert all(data.users.text.to_pylist()) and all(data.items.text.to_pylist())
         assert data.rows.users.max() == len(data.users) - 1 and data.rows.items.max() == len(data.items) - 1
+
+
+@quick
+@given(st.lists(st.text('ab ,"\n', max_size=5), min_size=2, max_size=6), st.integers(0, 5))
+def test_quoted_notes_lose_no_row_and_an_unclosed_quote_is_refused(write, notes, broken):
+    def table(notes):
+        return write("user,item,note\n" + "".join(f"u{n},a,{note}\n" for n, note in enumerate(notes)) + "z,a,end\n")
+
+    quoted = ['"' + note.replace('"', '""') + '"' for note in notes]
+    assert len(rows_of(table(quoted))) == len(notes) + 1
+    quoted[broken % len(notes)] = '"open'
+    with pytest.raises(InputError, match="line"):
+        dataset(table(quoted))

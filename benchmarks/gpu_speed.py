@@ -6,6 +6,7 @@ from time import perf_counter
 from typing import Any
 
 import torch
+from lightning import Trainer
 
 from benchmarks.common import SHAPES, events
 from penchant import kernels
@@ -28,13 +29,14 @@ def seconds(call: Callable[[], Any], device: torch.device) -> float:
 
 def epoch_seconds(name: str, rows: Any, device: torch.device, **settings: Any) -> float:
     run_config = RunConfig.from_keywords(name, {"path": rows, **settings})
-    model = run_config.model(run_config.dataset().everything(), run_config.settings).place(device)
+    model = run_config.model.attach(run_config.dataset().everything()).place(device)
+    model.trainer = Trainer(accelerator="cpu", logger=False)
     model.initialize()
-    datamodule, optimizer = model.datamodule(), model.configure_optimizers()
-    model.setup("fit")
+    loader, optimizer = model.datamodule.loader(model.data, **model.loader_options()), model.configure_optimizers()
+    model.on_fit_start()
 
     def epoch() -> None:
-        for batch in datamodule.batches(0):
+        for batch in loader.batches(0):
             if model.fused:
                 with torch.no_grad():
                     model.fused_step(batch)

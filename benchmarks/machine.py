@@ -9,6 +9,7 @@ from timeit import repeat
 from typing import Any
 
 import torch
+from lightning import Trainer
 from torch.nn.functional import embedding_bag, normalize
 
 from benchmarks.common import events
@@ -37,9 +38,10 @@ def main() -> None:
         frame = events(shape)[0][["user", "item", "rating"]]
         for name, (rows, operations) in WORK.items():
             run_config = RunConfig.from_keywords(name, {"path": frame} | ({"candidates": 1} if name == "bpr" else {}))
-            model = run_config.model(data := run_config.dataset().everything(), run_config.settings)
-            model.initialize(), model.setup("fit")
-            batches = list(model.datamodule().batches(0))
+            model = run_config.model.attach(data := run_config.dataset().everything())
+            model.trainer = Trainer(accelerator="cpu", logger=False)
+            model.initialize(), model.on_fit_start()
+            batches = list(model.datamodule.loader(data, **model.loader_options()).batches(0))
             rate = len(data) / best(lambda model=model, batches=batches: list(map(model.fused_step, batches)))
             limit = rows_a_second(data.item_count)
             shares = f"{rate * rows / limit:.0%} of {limit / 1e6:.0f}M rows/s, "

@@ -92,7 +92,7 @@ def epoch_costs(title: str, ratings: pd.DataFrame, items: Any) -> None:
     for name in ("mf", "svdpp", "svdfeature"):
         run_config, clock = RunConfig.from_keywords(name, {"path": ratings, "items": items}), EpochClock()
         data, start = run_config.dataset().everything(), perf_counter()
-        fit_model(run_config, data, 8, None, Outputs(callbacks=[clock]))
+        fit_model(run_config, run_config.datamodule.with_parts(data), 8, Outputs(callbacks=[clock]))
         epochs = np.diff(clock.ticks)
         middle = statistics.median(epochs)
         setup = clock.ticks[0] - start - middle

@@ -22,3 +22,9 @@ def _read(name: str) -> dict[str, Any]:
     parents = [entry for entry in config.pop("defaults", []) if isinstance(entry, str) and entry != "_self_"]
     parent = _read(str(Path(name).parent / parents[0].partition("@")[0])) if parents else {}
     return cast(dict[str, Any], OmegaConf.to_container(OmegaConf.merge(parent, config)))
+
+
+@cache
+def model_names() -> frozenset[str]:
+    """The configs in conf/model."""
+    return frozenset(path.stem for path in (CONF / "model").glob("*.yaml"))

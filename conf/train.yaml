@@ -3,6 +3,9 @@ defaults:
   - data: default
   - model: ials
   - trainer: default
+  - eval: default
+  - logger: tensorboard
+  - callbacks: default
   - experiment: null
   - sweep: null
   - override hydra/job_logging: none
@@ -14,7 +17,9 @@ seed: 0
 threads: null         # null uses every core
 deterministic: false  # make every model repeat exactly, which may be slower
 
-out: runs/${hydra:runtime.choices.model}/${now:%Y-%m-%d_%H-%M-%S}
+name: ${hydra:runtime.choices.model}  # the model's, in tables and logs
+stage: train          # set for each fit, so that loggers and callbacks can use it: train, refit, or an ensemble's member
+out: runs/${name}/${now:%Y-%m-%d_%H-%M-%S}
 overwrite: false      # replace the run in `out`, once the new one succeeds
 resume: false         # go on from the checkpoints in `out`
 

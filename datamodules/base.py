@@ -1,94 +1,137 @@
-"""What the datamodules share. A batch is a large slice of an epoch: no workers, no Python for each row."""
+"""The LightningDataModule that reads a table, splits it and hands out the parts."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from math import ceil
-from typing import Any
+import codecs
+from collections.abc import Iterator, Mapping
+from copy import copy
+from typing import Any, ClassVar, Protocol, Self, cast
 
-import numpy as np
 import torch
 from lightning import LightningDataModule
-from torch import Tensor
 
+from penchant.conf.defaults import defaults
+from penchant.conf.validation import checked, overridden
+from penchant.datamodules.data import holdout
+from penchant.datamodules.data.dataset import Dataset, Needs
+from penchant.datamodules.data.holdout import HeldOut, Split
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.settings import DataSettings, Feedback
+from penchant.datamodules.data.source import Source
+from penchant.datamodules.loader import Epoch, Loader
+from penchant.errors import InputError
 from penchant.evaluation.evaluator import Evaluator
+from penchant.evaluation.held_out import evaluator_for
+from penchant.evaluation.settings import EvalSettings
 
-SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
-
-
-def seed_torch(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would also seed the cards that are not in use."""
-    torch.default_generator.manual_seed(seed)
-    if device.type == "cuda":
-        torch.cuda.manual_seed(seed)
+USERS_PER_PREDICTION = 2**14
 
 
-@dataclass
-class Epoch:
-    """A sized iterable, which is all that Lightning asks of a loader."""
+class Consumer(Protocol):
+    """What a datamodule asks of the model that it feeds."""
 
-    batches: Callable[[], Iterator]
-    length: int
+    data: Interactions
 
-    def __iter__(self) -> Iterator:
-        return self.batches()
+    @property
+    def feedback(self) -> Feedback: ...
 
-    def __len__(self) -> int:
-        return self.length
+    def needs(self) -> Needs: ...
+
+    def loader_options(self) -> dict[str, Any]: ...
 
 
-class DataModule[Batch: Any](LightningDataModule):
-    """Deals out the users in a new random order each epoch, as slices for kernels or as shuffled minibatches."""
+class DataModule(LightningDataModule):
+    """Interactions, split into a training, a validation and a test part.
 
-    def __init__(
-        self, data: Interactions, examples_per_user: Tensor, batch_size: int | None, slice_size: int = SLICE_SIZE
-    ) -> None:
+    Args:
+        path: A file, a folder of parts, a DataFrame or a scipy matrix. None is the generated demo data.
+        eval: The `eval.*` settings, such as `{"k": [5, 50], "monitor": "recall@50"}`.
+        settings: The `data.*` settings, such as `split="last"`.
+
+    A subclass sets `loader`, which decides what a training batch holds. Validation and test are one batch each.
+    """
+
+    loader: ClassVar[type[Loader]]
+
+    def __init__(self, path: Any = None, *, eval: Mapping[str, Any] | None = None, **settings: Any) -> None:
         super().__init__()
-        self.data, self.examples_per_user, self.batch_size = data, examples_per_user, batch_size
-        self.examples = int(examples_per_user.sum())
-        self.slices = ceil(self.examples / slice_size)
-        self.batches_per_slice = ceil(self.examples / self.slices / batch_size) if batch_size else 1
-        self.seed = 0
-        self.evaluator: Evaluator | None = None
+        self.settings = checked(DataSettings, overridden(defaults("data/default"), {"path": path, **settings}), "data.")
+        try:
+            codecs.lookup(encoding := self.settings.encoding)
+        except LookupError:
+            raise InputError(f"data.encoding={encoding} is not an encoding. Try utf-8, cp1252 or utf-16.") from None
+        self.evaluation = EvalSettings.of(**eval or {})
+        self.order_seed: int | None = None  # of the batches; None takes torch's seed
+        self.dataset: Dataset | None = None
+        self.source: Source | None = None
+        self.train: Interactions | None = None
+        self.val: HeldOut | None = None
+        self.test: HeldOut | None = None
+        self.validator: Evaluator | None = None
+        self.train_loader: Loader | None = None
 
-    def cut_into(self, batches: int) -> None:
-        """Make an epoch of a kernel at least that many batches."""
-        if self.batch_size is None:
-            self.slices = max(self.slices, min(batches, int(self.examples_per_user.count_nonzero())))
+    def with_parts(self, train: Interactions, val: HeldOut | None = None, validator: Evaluator | None = None) -> Self:
+        """A datamodule like this one, of rows that are read and split already."""
+        other = copy(self)
+        other.train, other.val, other.validator = train, val, validator
+        return other
 
-    def slice(self, users: Tensor, seed: int) -> Batch:
-        """The examples of the given users, each user's side by side. `batch[positions]` picks some."""
-        raise NotImplementedError
+    def read(self, needs: Needs) -> Dataset:
+        """The rows, as a model with those needs takes them."""
+        dataset = Dataset(self.settings, needs)
+        self.evaluation.monitor_for(dataset.feedback)  # a wrong one is refused before training
+        return dataset
 
-    def batches(self, epoch: int) -> Iterator[Batch]:
-        order_seed, *seeds = np.random.SeedSequence([self.seed, epoch]).generate_state(1 + self.slices).tolist()
-        device = self.examples_per_user.device
-        generator = torch.Generator(device).manual_seed(order_seed)
-        users = self.examples_per_user.nonzero().squeeze(1).int()
-        # Indexing with brackets would wake torch's threads, which then spin on the cores that the kernels need.
-        users = users.index_select(0, torch.randperm(len(users), generator=generator, device=device))
-        edges = torch.arange(1, self.slices, device=device) * self.examples // self.slices
-        cuts = torch.searchsorted(self.examples_per_user.index_select(0, users).cumsum(0), edges).tolist()
-        for some_users, seed in zip(users.tensor_split(cuts), seeds, strict=True):
-            examples = self.slice(some_users, seed)
-            if self.batch_size is None:
-                yield examples
-            else:
-                shuffled = torch.randperm(len(examples), generator=generator, device=device)
-                yield from (examples[part] for part in shuffled.tensor_split(self.batches_per_slice))
+    def split(self, dataset: Dataset, seed: int = 0, always_validate: bool = False) -> Split | None:
+        """The parts, or None if there is nothing to validate on. `data.seed` takes the place of `seed`."""
+        return holdout.split(dataset, seed if self.settings.seed is None else self.settings.seed, always_validate)
+
+    @property
+    def model(self) -> Consumer:
+        assert self.trainer is not None
+        return cast(Consumer, self.trainer.lightning_module)
+
+    def setup(self, stage: str) -> None:
+        needs = self.model.needs()
+        if self.dataset and needs.feedback != self.dataset.feedback:
+            raise InputError(
+                f"This datamodule has read its values as {self.dataset.feedback}. Make another for {needs.feedback}."
+            )
+        if self.train is None:
+            self.dataset = dataset = self.read(needs)
+            self.source = Source.of(dataset)
+            split = self.split(dataset)
+            self.train = holdout.trainable(split.train if split else dataset.everything(), dataset)
+            self.val, self.test = (split.val, split.test) if split else (None, None)
+            if dataset.test:
+                self.test = holdout.test_file(dataset, dataset.everything())
+
+    def prepare_for(self, model: Consumer) -> None:
+        """Make the batches and the validation on the device that holds the model's rows."""
+        self.train_loader = self.loader(model.data, **model.loader_options())
+        if self.val and (self.validator is None or self.dataset):  # a user's datamodule may serve several models
+            device = model.data.values.device
+            self.validator = evaluator_for(self.val, model.data, model.feedback, device, self.evaluation, final=False)
 
     def train_dataloader(self) -> Epoch:
-        def current() -> Iterator[Batch]:
-            assert self.trainer is not None
-            epoch, device = self.trainer.current_epoch, self.examples_per_user.device
-            # A model's own draws, such as dropout, then repeat after a resume.
-            seed_torch(int(np.random.SeedSequence([self.seed, epoch, 1]).generate_state(1)[0]), device)
-            yield from self.batches(epoch)
+        trainer, loader = self.trainer, self.train_loader
+        assert trainer is not None and loader is not None
+        seed = trainer.strategy.broadcast(torch.initial_seed() if self.order_seed is None else self.order_seed)
 
-        return Epoch(current, self.slices * self.batches_per_slice)
+        def batches() -> Iterator:
+            yield from loader.batches(trainer.current_epoch, seed, trainer.global_rank, trainer.world_size)
+
+        return Epoch(batches, len(loader))
 
     def val_dataloader(self) -> Epoch:
-        return Epoch(lambda: iter([self.evaluator]), 1)
+        return Epoch.of(self.validator) if self.validator else Epoch.of()
+
+    def test_dataloader(self) -> Epoch:
+        if self.test is None:
+            raise InputError("There are no rows to test on. Give a split, a test_path, or more rows.")
+        return Epoch.of(self.test)
+
+    def predict_dataloader(self) -> Epoch:
+        """Every user with rows, as dense numbers."""
+        return Epoch.of(*self.model.data.seen.counts.nonzero().squeeze(1).int().split(USERS_PER_PREDICTION))
 
     def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        return batch  # made where it is used
+        return batch  # it is made on the device

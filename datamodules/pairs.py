@@ -7,6 +7,7 @@ from torch import Tensor
 
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.loader import Loader
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Pairs:
         return self.users[rows.rows], rows.indices, self.data.values[entries]
 
 
-class PairsDataModule(DataModule[Pairs]):
+class PairsLoader(Loader[Pairs]):
     """A kernel gets the whole matrix as one batch; a minibatch holds about `batch_size` recorded pairs."""
 
     def __init__(self, data: Interactions, batch_size: int | None = None) -> None:
@@ -38,3 +39,9 @@ class PairsDataModule(DataModule[Pairs]):
 
     def slice(self, users: Tensor, seed: int) -> Pairs:
         return Pairs(self.data, users)
+
+
+class PairsDataModule(DataModule):
+    """Batches of `Pairs`, for ials, als, content, softmax and bayes."""
+
+    loader = PairsLoader

@@ -8,6 +8,7 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.loader import Loader
 from penchant.kernels import Sparse
 
 
@@ -34,7 +35,7 @@ class Ratings:
         return None if self.data.times is None else self.data.times[self.entries]
 
 
-class RatingsDataModule(DataModule[Ratings]):
+class RatingsLoader(Loader[Ratings]):
     """Each user's ratings in a random order. Those that share a number in `runs` stay together."""
 
     def __init__(self, data: Interactions, batch_size: int | None = None, runs: Tensor | None = None) -> None:
@@ -57,3 +58,9 @@ class RatingsDataModule(DataModule[Ratings]):
         _, entries, _ = kernels.shuffle_rows(self.runs, runs, seed + 1)
         owners, items = self.users.index_select(0, entries), self.data.seen.indices.index_select(0, entries)
         return Ratings(self.data, owners, items, entries, seed)
+
+
+class RatingsDataModule(DataModule):
+    """Batches of `Ratings`, for cf, logistic and the SVDFeature family."""
+
+    loader = RatingsLoader

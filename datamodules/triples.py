@@ -1,6 +1,7 @@
 """Triples that say a user prefers one item to another: sampled afresh each epoch, or given."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,12 +9,13 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
-from penchant.datamodules.base import SLICE_SIZE, DataModule
+from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.loader import SLICE_SIZE, Loader
 from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
-Sampler = Literal["uniform", "popularity"]
+type Sampler = Literal["uniform", "popularity"]
 
 log = logging.getLogger(__name__)
 
@@ -31,9 +33,17 @@ class Triples:
     def __getitem__(self, positions: Tensor) -> Triples:
         return Triples(self.users[positions], self.positives[positions], self.negatives[positions], self.seed)
 
+    @torch.no_grad()
+    def hardest_negatives(self, score: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """Of each triple's candidates, the one that scores highest: (n,)."""
+        if (candidates := self.negatives.shape[1]) == 1:
+            return self.negatives[:, 0]
+        scores = score(self.users.repeat_interleave(candidates), self.negatives.flatten()).view_as(self.negatives)
+        return self.negatives.gather(1, scores.argmax(1, keepdim=True)).squeeze(1)
 
-class TriplesDataModule(DataModule[Triples]):
-    """One triple for each like, with negatives among the items that the user has not seen."""
+
+class TriplesLoader(Loader[Triples]):
+    """One triple for each positive, with negatives among the items that the user has not seen."""
 
     def __init__(
         self, data: Interactions, batch_size: int | None = None, sampler: Sampler = "uniform", candidates: int = 1
@@ -55,7 +65,9 @@ class TriplesDataModule(DataModule[Triples]):
             log.info(f"Skipping {counted(int(full.sum()), 'user')} with no unseen item to draw as a negative.")
         counts = data.positives.counts * ~full
         if not counts.any():
-            raise InputError("Every user with a like has seen every item, so no triple can be drawn. Try model=ials.")
+            raise InputError(
+                "Every user with a positive has seen every item, so no triple can be drawn. Try model=ials."
+            )
         return counts
 
     def slice(self, users: Tensor, seed: int) -> Triples:
@@ -67,3 +79,9 @@ class TriplesDataModule(DataModule[Triples]):
             return Triples(*drawn, seed)
         owners, positives, negatives = data.triples[:, self.given.take(users)[1]]
         return Triples(owners, positives, negatives[:, None], seed)
+
+
+class TriplesDataModule(DataModule):
+    """Batches of `Triples`, for bpr and for any model that names no other datamodule."""
+
+    loader = TriplesLoader

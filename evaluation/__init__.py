@@ -1,1 +1,1 @@
-"""Metrics, the exams that apply them to held-out rows, and the callbacks that watch training."""
+"""Metrics, the evaluators that measure them on held-out rows, and their confidence intervals."""

@@ -34,7 +34,7 @@ def breakdown(outcomes: Outcomes, user_counts: Tensor, item_counts: Tensor) -> d
             if actual is None
             else ((predicted - actual) ** 2).groupby(groups).mean() ** 0.5
         )
-        measure = "share of held-out likes in the top 20" if actual is None else "RMSE"
+        measure = "share of held-out positives in the longest list" if actual is None else "RMSE"
         curves[name] = _curve(f"{name} (training rows, at least)", means.index, measure, means)
         curves[name]["rows"] = predicted.groupby(groups).size().tolist()
     if actual is not None:

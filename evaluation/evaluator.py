@@ -1,4 +1,4 @@
-"""An exam holds held-out rows, and measures any scorer on them."""
+"""An evaluator holds held-out rows, and measures any scorer on them."""
 
 from typing import Protocol
 
@@ -20,9 +20,8 @@ class Scorer(Protocol):
 
 class Evaluator(Protocol):
     monitor: str  # the metric that picks the best epoch
-    higher_is_better: bool
     cost: float  # of one `measure`, in training examples
-    outcomes: Outcomes  # of the last `measure`, in a final exam
+    outcomes: Outcomes  # of the last `measure`, in a final evaluator
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...
 

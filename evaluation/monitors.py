@@ -1,4 +1,7 @@
-"""The metric that picks the best epoch, trial or run. It imports nothing, so that `penchant compare` starts at once."""
+"""Which way a metric improves. It imports nothing, so that `penchant compare` starts at once."""
 
-MONITORS = {"implicit": "ndcg@10", "ratings": "rmse", "labels": "log_loss"}
-HIGHER_IS_BETTER = {"ndcg@10"}
+ERRORS = {"rmse", "mae", "log_loss", "percentile_rank"}
+
+
+def higher_is_better(metric: str) -> bool:
+    return metric not in ERRORS

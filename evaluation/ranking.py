@@ -1,4 +1,4 @@
-"""Full-catalogue ranking of held-out likes."""
+"""Full-catalogue ranking of held-out positives."""
 
 from copy import copy
 
@@ -7,14 +7,14 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation.bootstrap import groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.evaluator import Scorer, sample
-from penchant.evaluation.monitors import MONITORS
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.kernels import Sparse
 
-CUTOFFS = 10, 20
+WHOLE_LIST_METRICS = "auc", "percentile_rank"
 VALIDATION_USERS = 5000
 USERS_AT_ONCE = 2**16
 SCORES_PER_EXAMPLE = 60  # top-k scores about this many pairs in the time of one SGD step
@@ -27,34 +27,39 @@ class RankingEvaluator:
     Users with nothing to train on are left out.
     """
 
-    monitor = MONITORS["implicit"]
-    higher_is_better = True
-
     def __init__(
         self,
-        positives: Sparse,
-        values: Tensor,
+        rows: Interactions,
         seen: Sparse,
-        trained: Tensor,
+        warm: Tensor,
         popularity: Tensor,
+        cutoffs: list[int],
+        monitor: str,
         final: bool,
-        triples: Tensor | None = None,
     ) -> None:
-        self.positives, self.values, self.seen, self.final, self.triples = positives, values, seen, final, triples
-        self.popularity, self.item_count = popularity, len(popularity)
-        users = ((positives.counts > 0)[: len(trained)] & trained).nonzero().squeeze(1)
+        """`warm` marks the users whom the model knows, and `popularity` counts each item's positives in training."""
+        self.positives, self.values, self.triples = (
+            rows.positives,
+            rows.values[rows.is_positive(rows.values)],
+            rows.triples,
+        )
+        self.seen, self.popularity, self.item_count = seen, popularity, len(popularity)
+        self.cutoffs, self.monitor, self.final = cutoffs, monitor, final
+        users = ((self.positives.counts > 0)[: len(warm)] & warm).nonzero().squeeze(1)
         self.users = sample(users, None if final else VALIDATION_USERS)
         self.groups = groups_of(self.users)
         self.cost = len(self.users) * self.item_count / SCORES_PER_EXAMPLE
+        self.cost += DENSE_SCORES * (monitor in WHOLE_LIST_METRICS)
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
-        kinds = RANKING_METRICS if self.final else {name: RANKING_METRICS[name] for name in ("ndcg", "recall")}
-        metrics = {f"{name}@{k}": kind(k).to(self.users.device) for k in CUTOFFS for name, kind in kinds.items()}
+        names = RANKING_METRICS.keys() if self.final else ("ndcg", "recall", self.monitor.partition("@")[0])
+        kinds = {name: kind for name, kind in RANKING_METRICS.items() if name in names}
+        metrics = {f"{name}@{k}": kind(k).to(self.users.device) for k in self.cutoffs for name, kind in kinds.items()}
         listed = torch.zeros_like(self.positives.indices, dtype=torch.bool)
-        exposure = self.positives.indptr.new_zeros(len(CUTOFFS), self.item_count)
+        exposure = self.positives.indptr.new_zeros(len(self.cutoffs), self.item_count)
         for users, groups in zip(self.users.split(USERS_AT_ONCE), self.groups.split(USERS_AT_ONCE), strict=True):
-            lists = scorer.top_k(users, max(CUTOFFS), self.seen)[0]
-            for counts, k in zip(exposure, CUTOFFS, strict=True):
+            lists = scorer.top_k(users, max(self.cutoffs), self.seen)[0]
+            for counts, k in zip(exposure, self.cutoffs, strict=True):
                 counts += (lists[:, :k].flatten() + 1).bincount(minlength=self.item_count + 1)[1:]
             found = kernels.find(self.positives, users, lists)
             hits, relevant = found >= 0, self.positives.counts[users]
@@ -64,11 +69,14 @@ class RankingEvaluator:
         self.metrics = metrics
         results = {name: float(metric.compute()) for name, metric in metrics.items()}
         results |= self._pairwise_accuracy(scorer)
+        if self.final or self.monitor in WHOLE_LIST_METRICS:
+            results |= self._whole_list_metrics(scorer)
         if self.final:
             positives, entries = self.positives.take(self.users)
             self.outcomes = Outcomes(self.users[positives.rows], positives.indices, listed[entries])
-            results |= self._reach(exposure, positives.indices) | self._whole_list_metrics(scorer)
-            results |= intervals(self.resamples()) | {"users": len(self.users)}
+            results |= (
+                self._reach(exposure, positives.indices) | intervals(self.resamples()) | {"users": len(self.users)}
+            )
         return results
 
     def portable(self) -> RankingEvaluator:
@@ -87,7 +95,7 @@ class RankingEvaluator:
         """How much of the catalogue is listed, and how much more popular it is than what the users went on to like."""
         usual = float(self.popularity[liked[liked < self.item_count]].double().sum()) / len(liked)
         results = {}
-        for counts, k in zip(exposure.double(), CUTOFFS, strict=True):
+        for counts, k in zip(exposure.double(), self.cutoffs, strict=True):
             results[f"coverage@{k}"] = float((counts > 0).double().mean())
             if usual and counts.any():
                 results[f"popularity_bias@{k}"] = float(counts @ self.popularity.double() / counts.sum()) / usual

@@ -4,14 +4,14 @@ from copy import copy
 
 import torch
 from numpy import ndarray
-from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 from torchmetrics.functional.classification import binary_auroc
 
+from penchant.datamodules.data.interactions import Interactions
+from penchant.errors import InputError
 from penchant.evaluation.bootstrap import GROUPS, groups_of, intervals, resampled_means
 from penchant.evaluation.breakdown import Outcomes
 from penchant.evaluation.evaluator import Scorer, sample
-from penchant.evaluation.monitors import MONITORS
 
 POWERS = {"rmse": 0.5, "mae": 1, "log_loss": 1}  # each metric is a power of a mean error
 VALIDATION_ROWS = 200_000
@@ -21,16 +21,13 @@ EXAMPLES_PER_ROW = 10  # a prediction in torch takes about as long as this many 
 class RatingEvaluator:
     """Every row counts. One whose user or item the model does not know gets the scorer's fallback."""
 
-    higher_is_better = False
-
-    def __init__(
-        self, users: Tensor, items: Tensor, times: Tensor | None, values: Tensor, labels: bool, final: bool
-    ) -> None:
-        rows = sample(torch.arange(len(users), device=users.device), None if final else VALIDATION_ROWS)
-        self.pairs, self.values = (users[rows], items[rows], None if times is None else times[rows]), values[rows]
-        self.labels, self.final = labels, final
-        self.monitor = MONITORS["labels" if labels else "ratings"]
-        self.cost = float(EXAMPLES_PER_ROW * len(rows))
+    def __init__(self, rows: Interactions, labels: bool, monitor: str, final: bool) -> None:
+        kept = sample(torch.arange(len(rows), device=rows.values.device), None if final else VALIDATION_ROWS)
+        self.pairs = rows.seen.rows[kept], rows.seen.indices[kept], None if rows.times is None else rows.times[kept]
+        self.values, self.labels, self.monitor, self.final = rows.values[kept], labels, monitor, final
+        self.cost = float(EXAMPLES_PER_ROW * len(kept))
+        if monitor == "auc" and self.values.min() == self.values.max():
+            raise InputError("eval.monitor=auc needs held-out rows with both labels. Give more rows, or use log_loss.")
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
         predicted, actual = scorer.predict(*self.pairs).double(), self.values.double()

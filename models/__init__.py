@@ -1,6 +1,8 @@
 """The LightningModules. Importing a model registers its name."""
 
 from penchant.models.als import ALS
+from penchant.models.base.abilities import Vectors
+from penchant.models.base.factors import FactorModel
 from penchant.models.base.model import Model
 from penchant.models.bayes.model import Bayes
 from penchant.models.bpr import BPR
@@ -21,6 +23,7 @@ __all__ = [
     "CollaborativeFiltering",
     "Content",
     "Ensemble",
+    "FactorModel",
     "ImplicitALS",
     "ItemKNN",
     "Logistic",
@@ -28,4 +31,5 @@ __all__ = [
     "Popular",
     "SVDFeature",
     "Softmax",
+    "Vectors",
 ]

@@ -8,6 +8,7 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
+from penchant.conf.validation import Automatic
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
 from penchant.models.base.model import Factors
@@ -24,30 +25,30 @@ class ALS(RatingModel, name="als"):
 
     class Settings(RatingModel.Settings):
         factors: Factors
-        regularization: PositiveFloat | None
-        bias_regularization: PositiveFloat | None
+        regularization: Automatic[PositiveFloat]
+        bias_regularization: Automatic[PositiveFloat]
         biases: bool
-        solver: Literal["cg", "exact"]
+        solver: Automatic[Literal["cg", "exact"]]
         cg_steps: PositiveInt
 
+    settings: Settings
+    datamodule = PairsDataModule
     distributes: ClassVar[Literal["solving"] | None] = "solving"
-    usual_epochs, max_epochs, patience = 12, 100, 3
+    kernel_has_learning_rate, has_exact_fold_in = False, True
+    default_epochs, max_epochs, patience = 12, 100, 3
 
     @property
     def learns_items(self) -> bool:
         return self.item_factors.requires_grad
 
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().automatic_settings()
-        yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
-        yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
+    def build(self) -> None:
+        super().build()
+        self.user_biases.requires_grad_(self.settings.biases)
+        self.item_biases.requires_grad_(self.settings.biases and self.learns_items)
 
     def initialize(self) -> None:
         super().initialize()
         self.scale.fit(self.data.values, centred=self.settings.biases)
-
-    def datamodule(self) -> PairsDataModule:
-        return PairsDataModule(self.data, self.batch_size)
 
     def penalty(self, factors: Tensor, biases: Tensor) -> Tensor:
         return (
@@ -63,12 +64,11 @@ class ALS(RatingModel, name="als"):
         )
         return errors + self.penalty(self.user_factors[batch.users], self.user_biases[batch.users]) + item_penalty
 
-    def setup(self, stage: str) -> None:
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
         self.by_item = self.data.by_item() if self.learns_items else None
-        self.user_biases.requires_grad_(self.settings.biases)
-        self.item_biases.requires_grad_(self.settings.biases and self.learns_items)
 
-    def teardown(self, stage: str) -> None:
+    def on_fit_end(self) -> None:
         del self.by_item
 
     def fused_step(self, batch: Pairs) -> float | Tensor:
@@ -110,5 +110,13 @@ class ALS(RatingModel, name="als"):
         tables = new_users.user_factors, new_users.user_biases, self.item_factors[items], self.item_biases[items]
         self.solve(*tables, Sparse(seen.indptr, places), new_users.data.values, exact=True)
 
-    def remedy(self) -> str:
-        return "Raise model.regularization." if self.fused else super().remedy()
+    def divergence_remedy(self) -> str:
+        return "Raise model.regularization." if self.fused else super().divergence_remedy()
+
+    # Defaults and costs, which are no part of the maths.
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
+        yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
+        yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
+        yield "solver", "cg"

@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn.functional import logsigmoid
 
 from penchant import kernels
-from penchant.datamodules.triples import Sampler, Triples, TriplesDataModule
+from penchant.conf.validation import Automatic
+from penchant.datamodules.triples import Sampler, Triples
 from penchant.models.base.factors import FactorModel
 from penchant.models.base.newton import newton_rows
 
@@ -25,52 +26,29 @@ class BPR(FactorModel, name="bpr"):
     """
 
     class Settings(FactorModel.Settings):
-        regularization: NonNegativeFloat | None
-        positive_regularization: NonNegativeFloat | None
-        negative_regularization: NonNegativeFloat | None
+        regularization: Automatic[NonNegativeFloat]
+        positive_regularization: Automatic[NonNegativeFloat]
+        negative_regularization: Automatic[NonNegativeFloat]
         sampler: Sampler
-        candidates: Annotated[int, Field(ge=1, le=1024)] | None
+        candidates: Automatic[Annotated[int, Field(ge=1, le=1024)]]
 
+    settings: Settings
     distributes = "merging"
-    usual_epochs = 100
+    default_epochs = 100
     initial_norm = 0.3
     loss_limit = 5.0  # guessing costs ln 2
-
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        # Among few items, the hardest of many negatives is mostly a like that is yet to come.
-        data, rows = self.data, max(len(self.data), 1)
-        useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
-        yield "candidates", max(useful, 1) if data.triples is None else 1
-        if self.fused:  # harder negatives push harder
-            yield "learning_rate", 0.05 / self.settings.candidates**0.25
-        yield from super().automatic_settings()
-        yield "regularization", 0.005 * self.settings.candidates**0.7
-        yield "averaging", self.settings.candidates > 1
-        yield "positive_regularization", self.settings.regularization
-        yield "negative_regularization", self.settings.regularization
 
     @property
     def regularization(self) -> tuple[float, float, float]:
         settings = self.settings
         return settings.regularization, settings.positive_regularization, settings.negative_regularization
 
-    @property
-    def example_cost(self) -> float:
-        return super().example_cost * (3 + self.settings.candidates) / 8
-
-    def datamodule(self) -> TriplesDataModule:
-        return TriplesDataModule(self.data, self.batch_size, self.settings.sampler, self.settings.candidates)
-
     def loss(self, batch: Triples) -> Tensor:
-        hardest = self.score(batch.users[:, None], batch.negatives).detach().argmax(1, keepdim=True)
-        negatives = batch.negatives.gather(1, hardest).squeeze(1)
-        rows = user, liked, other = (
-            self.user_factors[batch.users],
-            self.item_factors[batch.positives],
-            self.item_factors[negatives],
-        )
+        users, positives, negatives = batch.users, batch.positives, batch.hardest_negatives(self.score)
+        margins = self.score(users, positives) - self.score(users, negatives)
+        rows = self.user_factors[users], self.item_factors[positives], self.item_factors[negatives]
         penalty = sum(strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True))
-        return -logsigmoid((user * (liked - other)).sum(1)).sum() + penalty / 2
+        return -logsigmoid(margins).sum() + penalty / 2
 
     def fused_step(self, batch: Triples) -> float | Tensor:
         return kernels.pairwise_sgd(
@@ -79,19 +57,19 @@ class BPR(FactorModel, name="bpr"):
             batch.users,
             batch.positives,
             batch.negatives,
-            self.settings.learning_rate,
+            self.learning_rate,
             self.regularization,
             batch.seed,
         )
 
     def fold_in(self, new_users: Self) -> None:
-        """The same loss over a few uniform negatives for each like, with the items held still."""
+        """The same loss over a few uniform negatives for each positive, with the items held still."""
         data = new_users.data
         users = (data.seen.counts < data.item_count).nonzero().squeeze(1).int()
-        _, liked, others = kernels.sample_triples(
+        _, positives, negatives = kernels.sample_triples(
             data.positives, data.seen, users, None, data.item_count, FOLD_IN_NEGATIVES, 0
         )
-        gaps = (self.item_factors[liked][:, None] - self.item_factors[others]).flatten(0, 1)
+        gaps = (self.item_factors[positives][:, None] - self.item_factors[negatives]).flatten(0, 1)
         indptr = data.positives.offsets(users) * FOLD_IN_NEGATIVES
         ridge = (indptr.diff() + FOLD_IN_NEGATIVES) * max(self.settings.regularization, 1e-3)
 
@@ -99,3 +77,25 @@ class BPR(FactorModel, name="bpr"):
             return (-margins).sigmoid(), margins.sigmoid() * (-margins).sigmoid()
 
         new_users.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)
+
+    # Defaults and costs, which are no part of the maths.
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        # Among few items, the hardest of many negatives is often a positive that is yet to come.
+        data, rows = self.data, max(len(self.data), 1)
+        useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
+        yield "candidates", max(useful, 1) if data.triples is None else 1
+        if self.fused:  # harder negatives give larger gradients
+            yield "learning_rate", 0.05 / self.settings.candidates**0.25
+        yield from super().automatic_settings()
+        yield "regularization", 0.005 * self.settings.candidates**0.7
+        yield "averaging", self.settings.candidates > 1
+        yield "positive_regularization", self.settings.regularization
+        yield "negative_regularization", self.settings.regularization
+
+    def loader_options(self) -> dict[str, Any]:
+        return super().loader_options() | {"sampler": self.settings.sampler, "candidates": self.settings.candidates}
+
+    @property
+    def example_cost(self) -> float:
+        return super().example_cost * (3 + self.settings.candidates) / 8

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import PositiveInt
 
+from penchant.conf.validation import Automatic
 from penchant.datamodules.data.dataset import Needs
-from penchant.datamodules.data.interactions import Interactions
 from penchant.models.als import ALS
 from penchant.models.base.model import Factors
 
@@ -22,23 +22,23 @@ class Content(ALS, name="content"):
     class Settings(ALS.Settings):
         factors: Factors = 1  # replaced by the count of features
         biases: bool = True
-        solver: Literal["cg", "exact"] | None = None  # type: ignore[assignment]
+        solver: Automatic[Literal["cg", "exact"]] = None  # type: ignore[assignment]
         cg_steps: PositiveInt = 100
 
+    settings: Settings
     distributes = None  # it is a single solve
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
-        self.max_epochs = 1 if self.fused else 1000
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(cls.feedback, item_features=True)
-
-    @staticmethod
-    def has_given_features(data: Interactions, settings: Any) -> bool:
+    @property
+    def has_given_features(self) -> bool:
         return True
 
+    def needs(self) -> Needs:
+        return Needs(self.feedback, item_features=True)
+
+    def build(self) -> None:
+        super().build()
+        self.max_epochs = 1 if self.fused else 1000
+
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "solver", "exact" if len(self.data.metadata.feature_names) <= EXACT_FEATURES else "cg"
         yield from super().automatic_settings()
-        yield "solver", "exact" if self.settings.factors <= EXACT_FEATURES else "cg"

@@ -9,10 +9,12 @@ from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
+from penchant.conf.validation import Automatic
 from penchant.datamodules.data import confidence
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.evaluation import attribution
 from penchant.kernels import Sparse
+from penchant.models.base.abilities import Parts
 from penchant.models.base.factors import FactorModel
 
 SPARSE = 0.005  # the share of pairs that are recorded
@@ -34,40 +36,37 @@ def eigenbasis(table: Tensor) -> tuple[Tensor, Tensor]:
     return diagonal.float().clamp(min=0), rotation.float()
 
 
+def rotate(tables: tuple[Tensor, Tensor], rotation: Tensor) -> None:
+    for table in tables:
+        kernels.in_pieces(lambda rows: rows @ rotation, table, out=table)
+
+
 class ImplicitALS(FactorModel, name="ials"):
     """Over all pairs, recorded or not, minimise
 
         Σ c_ui (preference_ui − p_u·q_i)² + Σ λ_u ‖p_u‖² + Σ λ_i ‖q_i‖²
 
-    Preference is 1 for a like and 0 otherwise. Confidence c is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon),
+    Preference is 1 for a positive and 0 otherwise. Confidence c is 1 + alpha·|r|, or 1 + alpha·log(1 + |r|/epsilon),
     so a negative r is a confident dislike. A row's λ is `regularization` times its mean confidence to the
     power `frequency_scaling` (Rendle, Krichene, Zhang, Koren 2021). c − 1 is divided by the item's relative
     popularity to the power `popularity_damping`, since a rare item says more about a user than a hit does.
     """
 
     class Settings(FactorModel.Settings):
-        regularization: PositiveFloat | None
+        regularization: Automatic[PositiveFloat]
         confidence: Literal["linear", "log"]
         alpha: NonNegativeFloat
-        epsilon: PositiveFloat | None
+        epsilon: Automatic[PositiveFloat]
         frequency_scaling: Annotated[float, Field(ge=0, le=2)]
-        popularity_damping: Annotated[float, Field(ge=0, le=1)] | None
+        popularity_damping: Automatic[Annotated[float, Field(ge=0, le=1)]]
         solver: Literal["cg", "exact"]
         cg_steps: PositiveInt
 
+    settings: Settings
+    datamodule = PairsDataModule
     distributes = "solving"
-    usual_epochs, max_epochs, patience = 15, 100, 4
-
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().automatic_settings()
-        values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
-        is_sparse = len(self.data) < SPARSE * self.data.user_count * self.data.item_count
-        yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
-        yield "epsilon", float(values[values > 0].median().nan_to_num(1))
-        yield ("regularization", 40 * min(1, len(self.data) / 20_000) ** 0.5)  # 40 would flatten a tiny table to 0
-
-    def datamodule(self) -> PairsDataModule:
-        return PairsDataModule(self.data, self.batch_size)
+    kernel_has_learning_rate, has_exact_fold_in = False, True
+    default_epochs, max_epochs, patience = 15, 100, 4
 
     @cached_property
     def rarity(self) -> Tensor:
@@ -85,20 +84,21 @@ class ImplicitALS(FactorModel, name="ials"):
         ridge = confidence.ridge(pattern.sum_rows(weights), columns, self.settings)
         return Side(pattern, weights, preferences.addcmul_(preferences, weights), ridge)
 
-    def setup(self, stage: str) -> None:
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
         self.by_item = self.side(*self.data.by_item(), by_item=True)
         self.by_user = self.side(self.data.seen, self.data.values)
         self.data.exchange("items", self.by_item.ridge)
 
-    def teardown(self, stage: str) -> None:
+    def on_fit_end(self) -> None:
         del self.by_item, self.by_user
 
     def loss(self, batch: Pairs) -> Tensor:
         """The Gramian QᵀQ charges every pair as unrecorded; the recorded ones are then corrected."""
         users, items, values = batch.observed()
         scores, p, q = self.score(users, items), self.user_factors[batch.users], self.item_factors
-        trust = 1 + self.extra_confidence(values) * self.rarity[items]
-        errors = trust * (self.data.is_positive(values).float() - scores).square()
+        confidences = 1 + self.extra_confidence(values) * self.rarity[items]
+        errors = confidences * (self.data.is_positive(values).float() - scores).square()
         all_pairs = ((p.T @ p) * (q.T @ q)).sum() + (errors - scores.square()).sum()
         item_share = len(values) / len(self.data)
         return (
@@ -116,14 +116,16 @@ class ImplicitALS(FactorModel, name="ials"):
         return user_part + self.by_user.targets.sum() + self.data.once(item_penalty)
 
     def solve(self, solved: Tensor, fixed: Tensor, side: Side) -> float | Tensor:
-        """Half an epoch. Both tables first turn so that the Gramian is diagonal, which changes no score."""
+        """Half an epoch. Both tables are first rotated so that the Gramian is diagonal, which changes no score."""
         diagonal, rotation = map(self.data.agreed, eigenbasis(fixed))
-        for table in (solved, fixed):
-            kernels.in_pieces(lambda rows: rows @ rotation, table, out=table)
+        rotate((solved, fixed), rotation)
         steps = self.settings.cg_steps if self.settings.solver == "cg" else None
-        return kernels.least_squares(
+        loss = kernels.least_squares(
             solved, fixed, side.pattern, side.weights, side.targets, diagonal, side.ridge, steps
         )
+        if self.settings.averaging:  # tables in different rotations cannot be averaged
+            rotate((solved, fixed), rotation.T)
+        return loss
 
     @cached_property
     def item_basis(self) -> tuple[Tensor, Tensor]:
@@ -135,23 +137,33 @@ class ImplicitALS(FactorModel, name="ials"):
         side = self.side(data.seen, data.values)
         items, places = kernels.distinct(data.seen.indices)
         steps = None if self.width <= EXACT_FACTORS else 50
-        rows, turned = new_users.user_factors, self.item_factors[items] @ rotation
+        rows, rotated = new_users.user_factors, self.item_factors[items] @ rotation
         kernels.least_squares(
-            rows, turned, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, steps
+            rows, rotated, Sparse(data.seen.indptr, places), side.weights, side.targets, diagonal, side.ridge, steps
         )
         rows.copy_(rows @ rotation.T)
 
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
-        """Each liked item j gives c_uj · q_iᵀ (λI + QᵀC_uQ)⁻¹ q_j. The remainder is what the solver left."""
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
+        """Each positive j gives c_uj · q_iᵀ (λI + QᵀC_uQ)⁻¹ q_j. The remainder is what the solver left."""
         data, (diagonal, rotation) = self.data.of_users(torch.tensor([user], device=self.device)), self.item_basis
         side, factors, items = self.side(data.seen, data.values), self.item_factors, data.seen.indices
         prior = rotation * (diagonal + side.ridge) @ rotation.T
         problem = self.user_factors[user], factors[item], items, factors[items], prior, side.weights, side.targets
         return attribution.by_least_squares(*(part.numpy(force=True) for part in problem))
 
-    def remedy(self) -> str:
+    def divergence_remedy(self) -> str:
         return (
             "Lower model.alpha, raise model.regularization or set model.confidence=log."
             if self.fused
-            else super().remedy()
+            else super().divergence_remedy()
         )
+
+    # Defaults and costs, which are no part of the maths.
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
+        values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
+        is_sparse = len(self.data) < SPARSE * self.data.user_count * self.data.item_count
+        yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
+        yield "epsilon", float(values[values > 0].median().nan_to_num(1))
+        yield ("regularization", 40 * min(1, len(self.data) / 20_000) ** 0.5)  # 40 would flatten a tiny table to 0

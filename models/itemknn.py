@@ -1,7 +1,7 @@
 """Item-based nearest neighbours (Deshpande and Karypis 2004)."""
 
 from functools import cached_property
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 import torch
 from pydantic import Field, NonNegativeFloat
@@ -10,14 +10,15 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
+from penchant.models.base.abilities import Parts
 from penchant.models.base.model import Model
 
 
 class ItemKNN(Model, name="itemknn"):
-    """score(u, i) = Σ s_ij over those of i's k most similar items j that u likes.
+    """score(u, i) = Σ s_ij over those of i's k most similar items j that are among u's positives.
 
-    s_ij is the cosine of two items' likes, in which a user with n likes weighs n^−`user_damping`. It is shrunk
-    for few shared users, and multiplied by (i's likes / j's likes)^`popularity`.
+    s_ij is the cosine of two items' columns, in which a user with n positives weighs n^−`user_damping`. It is shrunk
+    for few shared users, and multiplied by (i's count / j's count)^`popularity`.
     """
 
     class Settings(Model.Settings):
@@ -26,18 +27,17 @@ class ItemKNN(Model, name="itemknn"):
         user_damping: Annotated[float, Field(ge=0, le=2)]
         popularity: Annotated[float, Field(ge=-1, le=1)]
 
+    settings: Settings
     max_epochs = 0
     neighbors: Tensor  # (items, k), padded with −1
     similarities: Tensor
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
+    def build(self) -> None:
         self.register_buffer("neighbors", torch.empty(0, dtype=torch.int32))
         self.register_buffer("similarities", torch.empty(0))
 
-    @classmethod
-    def training_bytes(cls, data: Interactions, settings: Any) -> int:
-        return 16 * data.item_count * settings.neighbors
+    def training_bytes(self, data: Interactions) -> int:
+        return 16 * data.item_count * self.settings.neighbors
 
     def initialize(self) -> None:
         settings, positives, counts = self.settings, self.data.positives, self.data.popularity.clamp(min=1)
@@ -52,7 +52,7 @@ class ItemKNN(Model, name="itemknn"):
         self.initialize()
 
     def fold_in(self, new_users: Self) -> None:
-        """A user is no more than their likes."""
+        """Users have no weights of their own, so this only shares a cache."""
         new_users.votes = self.votes
 
     def shares(self, users: Tensor, items: Tensor) -> Tensor:
@@ -82,6 +82,6 @@ class ItemKNN(Model, name="itemknn"):
             counts[others] / counts[item]
         ) ** self.settings.popularity
 
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
         [shares] = self.shares(*torch.tensor([[user], [item]], device=self.device))
         return dict(zip(self.neighbors[item][shares > 0].tolist(), shares[shares > 0].tolist(), strict=True))

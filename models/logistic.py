@@ -1,11 +1,10 @@
 """Logistic matrix factorisation, for labels of 0 and 1."""
 
 from collections.abc import Iterator
-from typing import Any, ClassVar
+from typing import Any
 
+from penchant.conf.validation import Automatic
 from penchant.datamodules.data.dataset import Needs
-from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.data.settings import Feedback
 from penchant.kernels.features import Loss
 from penchant.models.cf import CollaborativeFiltering
 
@@ -14,17 +13,17 @@ class Logistic(CollaborativeFiltering, name="logistic"):
     """The chance of a 1 is σ(w_u·x_i + b_u), and each label costs its cross-entropy. X is learnt or given."""
 
     class Settings(CollaborativeFiltering.Settings):
-        given_features: bool | None
+        given_features: Automatic[bool]
 
-    feedback: ClassVar[Feedback] = "labels"
+    settings: Settings
+    feedback = "labels"
 
-    @staticmethod
-    def has_given_features(data: Interactions, settings: Any) -> bool:
-        return data.metadata.features is not None if settings.given_features is None else settings.given_features
+    @property
+    def has_given_features(self) -> bool:
+        return self.settings.given_features
 
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(cls.feedback, item_features=settings.given_features is not False)
+    def needs(self) -> Needs:
+        return Needs(self.feedback, item_features=self.settings.given_features is not False)
 
     @property
     def data_loss(self) -> Loss:

@@ -3,11 +3,12 @@
 import torch
 from torch import Tensor
 
-from penchant.models.base.model import Model, Vectors
+from penchant.models.base.abilities import Parts, Vectors
+from penchant.models.base.model import Model
 
 
 class Popular(Model, name="popular"):
-    """score(u, i) = the number of users who like i."""
+    """score(u, i) = the number of users with i among their positives."""
 
     max_epochs = 0
 
@@ -18,5 +19,5 @@ class Popular(Model, name="popular"):
         popularity = self.data.popularity
         return Vectors(torch.ones(self.data.user_count, 1, device=popularity.device), popularity[:, None])
 
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
         return {"likes": float(self.data.popularity[item])}

@@ -9,18 +9,19 @@ from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import dropout, normalize
 
+from penchant.conf.validation import Automatic
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
+from penchant.models.base.abilities import Vectors
 from penchant.models.base.factors import FactorModel
-from penchant.models.base.model import Vectors
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
-MASKED = -70.0  # finite, for a user who likes every negative
+MASKED = -70.0  # finite, for a user who has every negative among their positives
 
 
 def _without(logits: Tensor, positives: Sparse, order: Tensor) -> Tensor:
-    """Column n is item `order[n]`. Each user's own likes are made too low to count, and so get no gradient."""
+    """Column n is item `order[n]`. Each user's own positives are made too low to count, and so get no gradient."""
     places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order), device=order.device))
     columns = places[positives.indices]
     drawn = columns < logits.shape[1]
@@ -29,30 +30,24 @@ def _without(logits: Tensor, positives: Sparse, order: Tensor) -> Tensor:
 
 
 class Softmax(FactorModel, name="softmax"):
-    """With cosines s, temperature τ, and negatives j that a batch shares but u does not like, each like (u, i) costs
+    """With cosines s, temperature τ, and negatives j shared by the batch, each positive (u, i) costs
 
         −s_ui / τ + ρ · log Σ_j exp(s_uj / τ)
 
-    A batch holds whole users, so the sum over j is taken once for all of a user's likes.
+    The sum leaves out u's own positives. A batch holds whole users, so it is taken once for each user.
     """
 
     class Settings(FactorModel.Settings):
-        temperature: Annotated[float, Field(ge=0.02)] | None
+        temperature: Automatic[Annotated[float, Field(ge=0.02)]]
         negative_weight: PositiveFloat
         negatives: PositiveInt
         dropout: Annotated[float, Field(ge=0, lt=1)]
-        batch_size: PositiveInt | None  # type: ignore[assignment]
+        batch_size: Automatic[PositiveInt]
 
+    settings: Settings
+    datamodule = PairsDataModule
     distributes, merges_per_epoch = "merging", 4
-    usual_epochs, patience, initial_norm = 60, 12, 0.8
-
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
-        # A small catalogue has few near misses, and sharp scores would only learn its likes by heart.
-        yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)
-
-    def datamodule(self) -> PairsDataModule:
-        return PairsDataModule(self.data, self.batch_size)
+    default_epochs, patience, initial_norm = 60, 12, 0.8
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return torch.cosine_similarity(self.user_factors[users], self.item_factors[items], dim=-1)
@@ -64,11 +59,8 @@ class Softmax(FactorModel, name="softmax"):
         return normalize(self.user_factors), None
 
     def loss(self, batch: Pairs) -> Tensor:
-        settings, (positives, _), items = (
-            self.settings,
-            self.data.positives.take(batch.users),
-            normalize(self.item_factors),
-        )
+        settings, items = self.settings, normalize(self.item_factors)
+        positives, _ = self.data.positives.take(batch.users)
         users = normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
         users, order = users / settings.temperature, torch.randperm(len(items), device=items.device)
         logits = _without(users @ items.index_select(0, order[: settings.negatives]).T, positives, order)
@@ -82,9 +74,16 @@ class Softmax(FactorModel, name="softmax"):
         negatives, length = items[order[: 2 * settings.negatives]], self.user_factors[:1024].norm(dim=1).mean()
         for users in new_users.data.positives.counts.nonzero().squeeze(1).split(1024):
             positives = new_users.data.positives.take(users)[0]
-            directions = normalize(liked := positives.times(items) / positives.counts[:, None])
+            directions = normalize(history := positives.times(items) / positives.counts[:, None])
             for _ in range(FOLD_IN_STEPS):
                 logits = _without(directions @ negatives.T / settings.temperature, positives, order)
-                pull = liked - settings.negative_weight * logits.softmax(1) @ negatives
+                pull = history - settings.negative_weight * logits.softmax(1) @ negatives
                 directions = normalize(directions + 4 * settings.temperature * pull)
             new_users.user_factors[users] = directions * length
+
+    # Defaults and costs, which are no part of the maths.
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
+        # A small catalogue has few near misses, and sharp scores would only learn its positives by heart.
+        yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)

@@ -7,14 +7,18 @@ import torch
 from pydantic import NonNegativeFloat
 from torch import Tensor
 
-from penchant.datamodules.ratings import Ratings, RatingsDataModule
+from penchant.conf.validation import Automatic
+from penchant.datamodules.data.dataset import Needs
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.ratings import Ratings
 from penchant.kernels.features import Features, Loss
 from penchant.models.base.descent import FeatureDescent
-from penchant.models.terms import Query
-from penchant.models.terms.model import TermModel
+from penchant.models.terms import Query, Term
+from penchant.models.terms.base import make_terms, usable_terms
+from penchant.models.terms.settings import TermSettings
 
 
-class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
+class SVDFeature(FeatureDescent, name="svdfeature"):
     """r̂ = low + (high − low)·σ(z), or z itself with `link=identity`, where
 
         z = μ + a_u + b_i + (p_u + user terms)·(q_i + item terms) + scalar terms
@@ -23,28 +27,22 @@ class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
     each row that it touches, with one λ for factors, one for biases and one for the terms' y and w.
     """
 
-    class Settings(TermModel.Settings, FeatureDescent.Settings):
+    class Settings(TermSettings, FeatureDescent.Settings):
         link: Literal["sigmoid", "identity"]
-        term_regularization: NonNegativeFloat | None
+        term_regularization: Automatic[NonNegativeFloat]
+
+    settings: Settings
+
+    def terms(self) -> dict[str, Term]:
+        return make_terms(self.data, self.settings)
 
     @property
     def data_loss(self) -> Loss:
         return Loss.SQUARED_SIGMOID if self.settings.link == "sigmoid" else Loss.SQUARED
 
-    @property
-    def example_cost(self) -> float:
-        return super().example_cost * (1 + len(self.settings.terms)) / 2
-
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        yield from super().automatic_settings()
-        yield "term_regularization", self.settings.regularization / 3
-
     def initialize(self) -> None:
         super().initialize()
         self.space.initialize(self.initial_norm if self.settings.factors else 0)
-
-    def datamodule(self) -> RatingsDataModule:
-        return RatingsDataModule(self.data, self.batch_size, self.space.runs() if self.fused else None)
 
     def penalty(self, batch: Ratings) -> Tensor:
         settings = self.settings
@@ -58,12 +56,12 @@ class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
         )
         return super().penalty(batch) + strengths / 2
 
-    def setup(self, stage: str) -> None:
-        super().setup(stage)
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
         self.features = self.space.training_features() if self.space.keeps_features and self.fused else None
 
-    def teardown(self, stage: str) -> None:
-        super().teardown(stage)
+    def on_fit_end(self) -> None:
+        super().on_fit_end()
         del self.features
 
     def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
@@ -74,3 +72,23 @@ class SVDFeature(TermModel, FeatureDescent, name="svdfeature"):
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization
+
+    # Defaults and costs, which are no part of the maths.
+
+    @property
+    def example_cost(self) -> float:
+        return super().example_cost * (1 + len(self.settings.terms)) / 2
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield from super().automatic_settings()
+        yield "term_regularization", self.settings.regularization / 3
+        yield "terms", usable_terms(self.data)
+
+    def needs(self) -> Needs:
+        return Needs(self.feedback, taxonomy=self.settings.may_use_taxonomy)
+
+    def loader_options(self) -> dict[str, Any]:
+        return super().loader_options() | {"runs": self.space.runs() if self.fused else None}
+
+    def training_bytes(self, data: Interactions) -> int:
+        return 4 * len(data) * (1 if self.settings.terms == [] else 2)

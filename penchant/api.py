@@ -4,17 +4,15 @@ import logging
 import os
 from typing import Any
 
-from penchant.datamodules.data.holdout import split
 from penchant.errors import InputError
 from penchant.kernels.thread_pools import sleeping_threads
 from penchant.models import Model
 from penchant.serving.recommender import Recommender
 from penchant.storage import model_file
 from penchant.training.config import RunConfig
-from penchant.training.data_summary import describe_data
 from penchant.training.devices import choose_device
 from penchant.training.global_state import thread_limit
-from penchant.training.pipeline import train
+from penchant.training.pipeline import read, train
 from penchant.training.testing import baseline_comparison
 
 RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
@@ -23,11 +21,18 @@ log = logging.getLogger(__name__)
 
 
 def fit(model: str | type[Model], data: Any = None, *, device: str | None = None, **settings: Any) -> Recommender:
-    """Train a model, given by name or class, on a path, a DataFrame or a scipy users × items matrix.
+    """Train a model. It writes no files.
 
-    Keywords are the `model.*` and `data.*` settings, and `epochs`, `seed`, `threads`, `deterministic` and
-    `refit`. Without `epochs` it stops on validation and then refits on all rows; `.metrics` has the results.
-    It writes no files.
+    Args:
+        model: The name of a config in conf/model, or a subclass of `penchant.Model`.
+        data: A path, a DataFrame or a scipy users × items matrix. None is the generated demo data.
+        device: "cpu" or "cuda". By default it is a GPU if there is one.
+        settings: The `model.*` and `data.*` settings, the `eval.*` ones as `eval={...}`, and `epochs`, `seed`,
+            `threads`, `deterministic` and `refit`. With `epochs` it trains that many on all rows. Without, it stops
+            on validation, tests, and then refits on all rows.
+
+    Returns:
+        The trained model. Its `metrics` has the results.
     """
     if "out" in settings:
         raise InputError("fit writes no files, and so has no out. Call save(path) on what it returns.")
@@ -35,10 +40,7 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
     trainer = {} if device is None else {"accelerator": str(device)}
     config = RunConfig.from_keywords(model, {"path": data, **settings}, trainer=trainer, **run)
     with thread_limit(config.run.threads), sleeping_threads():
-        dataset = config.dataset()
-        parts = split(dataset, config.run.seed) if config.run.epochs is None else None
-        describe_data(dataset, parts)
-        recommender = train(config, dataset, parts)
+        recommender = train(config, *read(config, hold_out=config.run.epochs is None))
     if doubt := baseline_comparison(recommender.metrics):
         log.warning(doubt)
     return recommender

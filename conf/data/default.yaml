@@ -34,5 +34,6 @@ min_value: null   # rows below this are seen, but are not positives
 k_core: null      # keep only users and items with this many interactions; [5, 10] is 5 for users and 10 for items
 split: null       # random, last, time, users or none; null is last when there are times, else random
 holdout: 0.1      # the share in each of the validation and test parts, or a whole number of rows from each user
+seed: null        # of the split; null is the run's `seed`
 fold: null        # test on this fold, from 0, of a random or users split
 folds: 5

@@ -11,6 +11,7 @@ from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.splits import TEST, TRAIN, VAL, assign_parts, new_user_targets
+from penchant.errors import InputError
 
 MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
 
@@ -91,3 +92,11 @@ def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Intera
         held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL
         rest, theirs = (Interactions.from_rows(rows[mask], shape, "last", data.min_value) for mask in (~held, held))
         yield replace(rest, metadata=data.metadata, unlabeled=data.unlabeled), HeldOut(theirs, rest, 0)
+
+
+def trainable(data: Interactions, dataset: Dataset) -> Interactions:
+    """The same rows, or an error if a ranking model could learn nothing from them."""
+    if dataset.feedback == "implicit" and not len(data.positives.indices):
+        bound = "above 0" if data.min_value is None else f"above 0 and at least data.min_value={data.min_value:g}"
+        raise InputError(f"{dataset.label} has no positives to train on: no value is {bound}.")
+    return data

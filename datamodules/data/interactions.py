@@ -67,6 +67,11 @@ class Interactions:
         )
         return replace(self, seen=seen, values=self.values[entries], times=times, unlabeled=unlabeled, triples=None)
 
+    def where(self, keep: Tensor) -> Interactions:
+        """The same users and items, with only the pairs that the mask keeps."""
+        times = None if self.times is None else self.times[keep]
+        return replace(self, seen=self.seen.where(keep), values=self.values[keep], times=times, triples=None)
+
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""
         rows, columns = (

@@ -80,6 +80,7 @@ class DataSettings(Settings):
     k_core: PositiveInt | tuple[PositiveInt, PositiveInt] | None
     split: Literal["random", "last", "time", "users", "none"] | None
     holdout: Annotated[float, AfterValidator(_share_or_count)]
+    seed: Annotated[int, Field(ge=0, lt=2**63)] | None
     fold: NonNegativeInt | None
     folds: Annotated[int, Field(ge=2, le=100)]
 

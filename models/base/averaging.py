@@ -3,7 +3,7 @@
 from typing import Any
 
 import torch
-from lightning import Callback, LightningModule, Trainer
+from lightning import Callback, Trainer
 from torch import Tensor
 
 RECENCY = 8  # epoch t gets a share RECENCY / (t + RECENCY), so the average spans about the last eighth of the run
@@ -11,30 +11,39 @@ WARM_RECENCY = 1  # an update is short and starts near its end, so all its epoch
 
 
 class Averaging(Callback):
-    """Validation sees the average, and training ends with it. Lightning's own would copy the model's data too."""
+    """With `model.averaging`, validation, checkpoints and the trained model have the average.
 
-    def __init__(self, warm: bool) -> None:
-        self.recency = WARM_RECENCY if warm else RECENCY
-        self.averages: list[Tensor] = []
+    Lightning's `WeightAveraging` would copy the model's data too.
+    """
+
+    def __init__(self) -> None:
+        self.other: dict[str, Tensor] = {}  # whichever of the average and the raw weights the model does not hold
+        self.model_holds_average = False
+
+    def _hold(self, model: Any, average: bool) -> None:
+        if self.other and self.model_holds_average != average:
+            for name, weights in model.named_parameters():
+                self.other[name], weights.data = weights.data, self.other[name].to(weights.device)
+            self.model_holds_average = average
+
+    def on_train_epoch_start(self, trainer: Trainer, model: Any) -> None:
+        self._hold(model, average=False)
 
     @torch.no_grad()
-    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
-        if trainer.is_last_batch:
-            self.averages = self.averages or [weights.clone() for weights in module.parameters()]
-            for average, weights in zip(self.averages, module.parameters(), strict=True):
-                average.lerp_(weights, self.recency / (trainer.current_epoch + self.recency))
+    def on_train_batch_end(self, trainer: Trainer, model: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        self._hold(model, average=False)
+        if model.settings.averaging and batch_idx + 1 == trainer.num_training_batches:
+            recency = WARM_RECENCY if model.is_warm_started else RECENCY
+            self.other = self.other or {name: weights.clone() for name, weights in model.named_parameters()}
+            for name, weights in model.named_parameters():
+                self.other[name].lerp_(weights, recency / (trainer.current_epoch + recency))
+            self._hold(model, average=True)
 
-    def swap(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        for average, weights in zip(self.averages, pl_module.parameters(), strict=False):
-            average.data, weights.data = weights.data, average.data
-
-    on_validation_start = on_validation_end = on_fit_end = swap  # a resumed fit that had ended has no `on_train_end`
-
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
-        self.averages = [average.to(module.device) for average in self.averages]
+    def on_fit_end(self, trainer: Trainer, model: Any) -> None:
+        self._hold(model, average=True)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"averages": self.averages}
+        return {"other": self.other, "model_holds_average": self.model_holds_average}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
-        self.averages = state_dict["averages"]
+        vars(self).update(state_dict)

@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
 
 from penchant import kernels
-from penchant.datamodules.data.interactions import Interactions
+from penchant.conf.validation import Automatic
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
 from penchant.kernels.features import Descent, Features, Loss, Weights
 from penchant.models.base.newton import newton_rows
@@ -26,26 +26,25 @@ class FeatureDescent(RatingModel):
     """Each rating costs `data_loss`, plus λ/2 ‖row‖² for each row that it touches."""
 
     class Settings(RatingModel.Settings):
-        regularization: NonNegativeFloat | None
-        bias_regularization: NonNegativeFloat | None
+        regularization: Automatic[NonNegativeFloat]
+        bias_regularization: Automatic[NonNegativeFloat]
         item_biases: bool
 
+    settings: Settings
+    datamodule = RatingsDataModule
     distributes = "merging"
     patience = 20  # the error is flat for a while, between learning the biases and the factors
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
+    def build(self) -> None:
+        super().build()
         self.scale.sigmoid = self.data_loss != Loss.SQUARED
         self.item_biases.requires_grad_(self.settings.item_biases)
         self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
+        self.default_epochs = max(self.default_epochs, MIN_STEPS // max(len(self.data), 1))
 
     @property
     def data_loss(self) -> Loss:
         return Loss.SQUARED
-
-    @property
-    def default_epochs(self) -> int:
-        return max(self.usual_epochs, min(MIN_STEPS // len(self.data), self.max_epochs))
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         rate, factor_strength, bias_strength = AUTOMATIC[self.data_loss]
@@ -59,11 +58,8 @@ class FeatureDescent(RatingModel):
         super().initialize()
         self.scale.fit(self.data.values, (0, 1) if self.data_loss == Loss.LOG else None)
         if self.settings.factors and self.item_factors.requires_grad:
-            # A taste that all users share gets the factors moving, and stands in for item biases where there are none.
+            # A factor that all users share gets the factors moving, and stands in for item biases where there are none.
             self.user_factors.data[:, 0] += 0.5 if self.settings.item_biases else 1
-
-    def datamodule(self) -> RatingsDataModule:
-        return RatingsDataModule(self.data, self.batch_size)
 
     def cost(self, z: Tensor, ratings: Tensor) -> Tensor:
         targets = self.scale.targets(ratings)
@@ -79,11 +75,12 @@ class FeatureDescent(RatingModel):
     def loss(self, batch: Ratings) -> Tensor:
         return self.cost(self.logits(batch.users, batch.items, batch.times), batch.values) + self.penalty(batch)
 
-    def setup(self, stage: str) -> None:
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
         self.offset = float(self.scale.offset)
         self.targets = kernels.in_pieces(self.scale.targets, self.data.values)
 
-    def teardown(self, stage: str) -> None:
+    def on_fit_end(self) -> None:
         del self.targets
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
@@ -100,7 +97,7 @@ class FeatureDescent(RatingModel):
         descent = Descent(
             self.data_loss,
             self.offset,
-            settings.learning_rate,
+            self.learning_rate,
             settings.regularization,
             settings.bias_regularization,
             feature_strength,

@@ -1,13 +1,11 @@
 """The part that all plain matrix factorisations share."""
 
-from typing import Any
-
 from torch import Tensor, nn
 
 from penchant import kernels
-from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation import attribution
-from penchant.models.base.model import Factors, Model, Vectors
+from penchant.models.base.abilities import Parts, Side, Vectors
+from penchant.models.base.model import Factors, Model
 
 
 class FactorModel(Model):
@@ -16,14 +14,14 @@ class FactorModel(Model):
     class Settings(Model.Settings):
         factors: Factors
 
+    settings: Settings
     user_tables: tuple[str, ...] = ("user_factors",)
     initial_norm = 0.1
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
+    def build(self) -> None:
         width = max(self.width, 1)  # with no factors, a column of zeros that never moves
-        self.user_factors = nn.Parameter(kernels.new_table(data.user_count, width))
-        self.item_factors = nn.Parameter(kernels.new_table(data.item_count, width))
+        self.user_factors = nn.Parameter(kernels.new_table(self.data.user_count, width))
+        self.item_factors = nn.Parameter(kernels.new_table(self.data.item_count, width))
 
     def initialize(self) -> None:
         for table in (self.user_factors, self.item_factors):
@@ -36,11 +34,11 @@ class FactorModel(Model):
     def vectors(self, time: float | None = None) -> Vectors:
         return Vectors(self.user_factors, self.item_factors)
 
-    def embeddings(self, side: str) -> Tensor | None:
+    def embeddings(self, side: Side) -> Tensor | None:
         return (self.user_factors if side == "user" else self.item_factors) if self.settings.factors else None
 
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
-        liked = self.data.positives.indices[slice(*self.data.positives.indptr[user : user + 2].tolist())]
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
+        history = self.data.positives.indices[slice(*self.data.positives.indptr[user : user + 2].tolist())]
         users, items, *_ = self.vectors()
-        problem = users[user], items[item], liked, items[liked], users.mean(0)
+        problem = users[user], items[item], history, items[history], users.mean(0)
         return attribution.by_ridge_fit(*(part.numpy(force=True) for part in problem))

@@ -1,19 +1,24 @@
-"""Models made from another model's weights: loaded, for other users, or grown."""
+"""Models made from another model's weights: loaded, for other users, or with a longer history."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import moved
-from penchant.models.base.model import Model
+from penchant.models.base.abilities import FoldIn, cannot
+
+if TYPE_CHECKING:
+    from penchant.models.base.model import Model
 
 
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
-    """Tensors that `initialize` would have sized take the given sizes. Each leaves `weights` once it is copied."""
+    """As `load_state_dict`, but each tensor leaves `weights` once it is copied, so that none is held twice."""
     ours = model.state_dict(keep_vars=True)
+    ours = {name: each for name, each in ours.items() if each.numel() or name in weights}  # an older file lacks some
     if ours.keys() != weights.keys():
         raise ValueError(f"the weights differ in {min(ours.keys() ^ weights.keys())}")
     for name, tensor in ours.items():
@@ -24,9 +29,12 @@ def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
         )
 
 
-def restored[Kind: Model](kind: type[Kind], data: Interactions, settings: Any, weights: dict[str, Tensor]) -> Kind:
+def restored[Kind: Model](
+    kind: type[Kind], data: Interactions, settings: Mapping[str, Any], weights: dict[str, Tensor]
+) -> Kind:
+    """A trained model, from what a model file holds."""
     with torch.random.fork_rng(devices=[]):
-        model = kind(data, settings).eval()
+        model = kind(**settings).attach(data).eval()
     take_weights(model, weights)
     return model
 
@@ -34,7 +42,7 @@ def restored[Kind: Model](kind: type[Kind], data: Interactions, settings: Any, w
 def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
     """The same item weights, shared, for the users of `data`: the `kept` ones, or given None new ones at zero."""
     with torch.random.fork_rng(devices=[]):
-        other = model.blank(data).eval()
+        other = model.for_other_users(data).eval()
     weights = model.weights_for(kept, data.user_count)
     for name, tensor in other.state_dict(keep_vars=True).items():
         if kept is not None and tensor.dim() and tensor.numel() and len(tensor) != len(weights[name]):  # a user table
@@ -45,8 +53,38 @@ def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None)
 
 def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
     """A model of just the users of `data`, fitted to it with the items held still."""
+    if not isinstance(model, FoldIn):
+        raise cannot(model.feedback, "serve new users from their history")
     fresh = for_users(model, replace(moved(data, model.device), metadata=model.data.metadata), None)
     with torch.no_grad():
         if len(data):
             model.fold_in(fresh)
     return fresh
+
+
+def with_history[Kind: Model](model: Kind, data: Interactions) -> Kind:
+    """A copy that also knows later rows of the same users and items, without training on them.
+
+    Users whose first rows these are get their weights by fold-in, as do all users with more rows where that is exact.
+    """
+    if len(data) == len(model.data) and data.values.sum() == model.data.values.sum().cpu():
+        return model
+    data, before = moved(data, model.device), model.data.seen.counts
+    if not isinstance(model, FoldIn) and any(
+        len(weights) == len(before) for weights in model.parameters() if weights.dim()
+    ):
+        data = data.where((before > 0)[data.seen.rows])  # the others have no trained weights, and stay unknown
+    later = for_users(model, data, torch.arange(data.user_count, device=model.device))
+    later.source, changed = model.source, data.seen.counts > before
+    for ours, theirs in zip(model.modules(), later.modules(), strict=True):  # an ensemble's members too
+        if getattr(ours, "user_tables", ()) and isinstance(ours, FoldIn):
+            _fold_in_again(ours, theirs, changed)
+    return later
+
+
+def _fold_in_again(model: Any, later: Any, changed: Tensor) -> None:
+    users = (changed & (model.has_exact_fold_in | (model.data.seen.counts == 0))).nonzero().squeeze(1)
+    if len(users):
+        fresh = folded_in(model, later.data.of_users(users))
+        for name in model.user_tables:
+            later.get_parameter(name).data[users] = fresh.get_parameter(name).data

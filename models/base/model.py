@@ -1,176 +1,118 @@
-"""What every model is: a `score`, a `loss`, and optionally a fused update that does the same faster."""
+"""What every model is: a `score`, a `loss`, and optionally a fused kernel that descends the same loss faster."""
 
-from collections.abc import Iterator
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+import multiprocessing
+from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import torch
 from pydantic import AfterValidator, Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
+from penchant.conf.validation import Automatic, checked, overridden
 from penchant.datamodules.base import DataModule
-from penchant.datamodules.data import settings
+from penchant.datamodules.data import settings as data_settings
 from penchant.datamodules.data.dataset import Needs
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.source import Source, from_checkpoint, to_checkpoint
 from penchant.datamodules.triples import TriplesDataModule
 from penchant.errors import InputError
-from penchant.evaluation.evaluator import Evaluator
-from penchant.kernels import Sparse
-from penchant.models.base.loop import Trainable, optimizer_name
-from penchant.models.base.ranker import Ranker
+from penchant.models.base import subclassing
+from penchant.models.base.hooks import Hooks
+from penchant.models.base.optimizers import optimizer_name
 
-Factors = Annotated[int, Field(ge=1, le=2048)]
+type Factors = Annotated[int, Field(ge=1, le=2048)]
 
-
-class Vectors(NamedTuple):
-    """A model as an inner product: its score is `link(offsets[u] + users[u]·items[i])`."""
-
-    users: Tensor
-    items: Tensor
-    offsets: Tensor | None = None
-    complete: bool = True  # or else `pair_terms` is added before the link
+TRAINING_DATA = "training_data"  # its key in a checkpoint
 
 
-class Model(Trainable):
-    """Subclass as `class Mine(Model, name="mine")`, make the parameters in `__init__`, and write `score` and `loss`."""
+class Model(Hooks):
+    """A recommender as a LightningModule. Its keywords are its `Settings`, which are the `model.*` settings.
 
-    class Settings(settings.Settings):
+    Subclass it as `class Mine(Model, name="mine")`, make the parameters in `build`, and write `score` and `loss`.
+    `penchant.models.base.abilities` lists what else a model may offer.
+    """
+
+    class Settings(data_settings.Settings):
         optimizer: Annotated[str, AfterValidator(optimizer_name)] = "adam"
-        learning_rate: PositiveFloat | None = None
+        learning_rate: Automatic[PositiveFloat] = None  # type: ignore[assignment]
         batch_size: PositiveInt = 4096
-        averaging: bool | None = False
+        averaging: Automatic[bool] = False
 
     registry: ClassVar[dict[str, type[Model]]] = {}
     name: ClassVar[str]
-    feedback: ClassVar[settings.Feedback] = "implicit"
-
+    datamodule: ClassVar[type[DataModule]] = TriplesDataModule  # which makes the batches that `loss` takes
+    feedback: data_settings.Feedback = "implicit"
     user_tables: tuple[str, ...] = ()  # weights with a row for each user; `forget` also finds them by their shape
-    usual_epochs, max_epochs = 30, 1000
+
+    # `fused_step(batch)` takes one step on `loss` in place, at `self.learning_rate`, and returns the batch's loss.
+    fused_step: Callable[[Any], float | Tensor] | None = None
+    kernel_has_learning_rate = True
+    has_exact_fold_in = False  # whether fold-in gives a user the very weights that training would
+
+    default_epochs = 30  # with nothing to validate on
+    max_epochs = 1000  # 0 for a model that is complete after `initialize`
     patience = 30  # epochs without a gain before training stops
-    update_share = 1 / 8  # of the first training's epochs
     stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
+    update_share = 1 / 8  # an update trains for this share of the first training's epochs
+
     # How several ranks train it: each solves its own rows exactly, or each descends and they merge their changes.
     distributes: ClassVar[Literal["solving", "merging"] | None] = None
     merges_per_epoch = 8
 
-    def __init_subclass__(cls, name: str | None = None) -> None:
-        if name is not None:
-            cls.name, Model.registry[name] = name, cls
+    settings: Settings
+    data: Interactions  # the training rows, from `attach` on
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
+    def __init_subclass__(cls, name: str | None = None) -> None:
+        if name is not None or not subclassing.is_built_in(cls):
+            cls.name = name or cls.__name__
+            Model.registry[cls.name] = cls
+        subclassing.check_constructor(cls)
+        subclassing.drop_stale_shortcuts(cls)
+
+    def __init__(self, **settings: Any) -> None:
         super().__init__()
-        self.data, self.settings = data, settings
-        for name, value in self.automatic_settings():
-            if getattr(self.settings, name) is None:
-                self.settings = self.settings.model_copy(update={name: value})
-        if self.fused and type(self).fused_step is Model.fused_step:
-            raise InputError(f"{self.name} has no fused kernel. Set model.optimizer=adam.")
+        self.save_hyperparameters()
+        self.settings = checked(self.Settings, overridden(subclassing.default_settings(type(self)), settings), "model.")
+        self.source: Source | None = None  # the ids, once a datamodule or a checkpoint has given them
+        self.is_warm_started = False
+        if self.fused and self.fused_step is None:
+            raise InputError(f"{self.name} has no fused kernel for its own score and loss. Set model.optimizer=adam.")
+
+    # What a model writes.
+
+    def build(self) -> None:
+        """Make the parameters and buffers. `self.data` gives their sizes."""
+
+    def initialize(self) -> None:
+        """Set the starting weights from the data. Loading a saved model skips this."""
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         """The score of each (user, item) pair: (n,), (n,) → (n,)."""
         raise NotImplementedError
 
-    def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        """`score` at the given Unix times, for a model that uses them."""
-        return self.score(users, items)
-
-    def datamodule(self) -> DataModule:
-        return TriplesDataModule(self.data, self.batch_size)
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(cls.feedback)
-
-    @property
-    def default_epochs(self) -> int:
-        """How long to train with nothing to validate on."""
-        return min(self.usual_epochs, self.max_epochs)
-
-    def planned_epochs(self, asked: int | None, validates: bool) -> int | None:
-        """None is until validation stops improving."""
-        return asked or (None if validates and self.stops_early else self.default_epochs)
+    def loss(self, batch: Any) -> Tensor:
+        """The objective, summed over a batch of `datamodule`."""
+        raise NotImplementedError
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
         yield "learning_rate", 0.005
 
-    def initialize(self) -> None:
-        """Set the starting point from the data and the seeded generator. Loading a saved model skips this."""
+    def needs(self) -> Needs:
+        """What the datamodule must read."""
+        return Needs(self.feedback)
 
-    def vectors(self, time: float | None = None) -> Vectors | None:
-        """The model as an inner product, if it is one. That makes top-k far faster."""
-        return None
+    def loader_options(self) -> dict[str, Any]:
+        """The keywords of the datamodule's loader."""
+        return {"batch_size": None if self.fused else self.settings.batch_size}
 
-    def score_all(self, users: Tensor) -> Tensor | None:
-        """(users,) → (users, items), for a model with no `vectors` and a faster way than pair by pair."""
-        return None
+    # Rough costs, which size the work and the checks of memory.
 
-    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor] | None:
-        """As `Ranker.top_k`, likewise."""
-        return None
-
-    def nearest_items(self, item: int) -> tuple[Tensor, Tensor] | None:
-        """Items and their similarities, best first, for a model that keeps such lists in place of `tastes`."""
-        return None
-
-    def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        """What incomplete `vectors` leave out, for each pair."""
-        raise NotImplementedError
-
-    def link(self, products: Tensor) -> Tensor:
-        """The rising function that turns the inner product into the score."""
-        return products
-
-    def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor | None]:
-        """The users and offsets of `vectors`, for a model whose item side takes time to build."""
-        vectors = self.vectors(time)
-        assert vectors is not None
-        return vectors.users, vectors.offsets
-
-    def embeddings(self, side: str) -> Tensor | None:
-        """The "user" or "item" factors that `similar` compares, if the model has any."""
-        return None
-
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
-        """Parts that add up to the score before the link. A part is a name, or an item of the user's."""
-        raise self.cannot("explain a score")
-
-    def fold_in(self, new_users: Self) -> None:
-        """Fit the user weights of a model that shares this one's item weights."""
-        raise self.cannot("serve new users from their history")
-
-    def warm_start(self, old: Self) -> None:
-        """`initialize`, and then take over what a model with fewer users and items has learnt."""
-        self.initialize()
-        self.take_rows(old.state_dict())
-
-    def take_rows(self, weights: dict[str, Tensor]) -> None:
-        ours = self.state_dict()
-        for name, tensor in weights.items():
-            (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)
-
-    def blank(self, data: Interactions) -> Self:
-        """A model of the same structure for other users, whose weights are yet to be set."""
-        return type(self)(data, self.settings)
-
-    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
-        """The state with only the `kept` users, or given None with that many new ones at zero."""
-        weights = self.state_dict()
-        for name in self.user_tables:
-            weights[name] = (
-                weights[name].new_zeros(users, *weights[name].shape[1:]) if kept is None else weights[name][kept]
-            )
-        return weights
-
-    def owners(self, name: str) -> Tensor:
-        """The user whom each row of a parameter belongs to, or −1."""
-        rows = torch.arange(len(self.get_parameter(name)), device=self.device)
-        return rows if name in self.user_tables else rows.fill_(-1)
-
-    def cannot(self, verb: str) -> InputError:
-        return InputError(
-            f"This model cannot {verb}. Use one that can, such as {'ials' if self.feedback == 'implicit' else 'mf'}."
-        )
+    @property
+    def fused(self) -> bool:
+        return self.settings.optimizer == "fused"
 
     @property
     def width(self) -> int:
@@ -178,26 +120,129 @@ class Model(Trainable):
         return getattr(self.settings, "factors", 0)
 
     @property
-    def batch_size(self) -> int | None:
-        return None if self.fused else self.settings.batch_size
-
-    @property
     def example_cost(self) -> float:
         """The time to train on one example, in plain SGD steps. It spaces out validation."""
         return 2 if self.fused else 30
 
-    @classmethod
-    def training_bytes(cls, data: Interactions, settings: Any) -> int:
-        """What training holds, besides the matrix and a row of factors for each user and item."""
+    def training_bytes(self, data: Interactions) -> int:
+        """What training on that data holds, besides the matrix and a row of factors for each user and item."""
         return 0
 
-    def validation_step(self, evaluator: Evaluator) -> None:
-        self.report({f"val/{name}": value for name, value in evaluator.measure(Ranker(self)).items()})
+    # Which weights belong to whom, for `update`, `forget`, fold-in and distributed training.
 
-    def place(self, device: torch.device) -> Self:
-        """Move the weights and the data, before either is used."""
-        data = kernels.moved(self.data, device) if self.data.values.device != device else self.data
+    def warm_start(self, old: Self) -> None:
+        """`initialize`, and then take over what a model with fewer users and items has learnt."""
+        self.initialize()
+        copy_rows(old.state_dict(), self)
+
+    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
+        """The state with only the `kept` users, or given None with that many new ones at zero."""
+        weights = self.state_dict()
+        for name in self.user_tables:
+            table = weights[name]
+            weights[name] = table.new_zeros(users, *table.shape[1:]) if kept is None else table[kept]
+        return weights
+
+    def owners(self, name: str) -> Tensor:
+        """The user whom each row of a parameter belongs to, or −1."""
+        rows = torch.arange(len(self.get_parameter(name)), device=self.device)
+        return rows if name in self.user_tables else rows.fill_(-1)
+
+    # Getting the data: from a run, a datamodule or a checkpoint.
+
+    def attach(self, data: Interactions) -> Self:
+        """Take the training rows, fill in the automatic settings, and build the parameters."""
+        self.data = data
+        for name, value in self.automatic_settings():
+            if getattr(self.settings, name) is None:
+                self.settings = self.settings.model_copy(update={name: value})
+        self.learning_rate = self.settings.learning_rate
+        self.build()
+        return self
+
+    def unattached(self) -> Self:
+        """A new model with these settings, and no data."""
+        return type(self)(**dict(self.settings))
+
+    def for_other_users(self, data: Interactions) -> Self:
+        """A model of the same structure for the users of `data`, whose weights are yet to be set."""
+        return self.unattached().attach(data)
+
+    def place(self, device: torch.device, data: Interactions | None = None) -> Self:
+        """Move the weights and the rows to a device. `data` replaces the rows, and has the same users and items."""
+        data = self.data if data is None else data
+        data = data if data.values.device == device else kernels.moved(data, device)
+        if data is not self.data:
+            self.clear_caches()
         for module in self.modules():
             if hasattr(module, "data"):
                 module.data = data  # type: ignore[assignment]
         return self.to(device)
+
+    def clear_caches(self) -> None:
+        """Drop every `cached_property`, since the weights or the rows that it came from have changed."""
+        for module in self.modules():
+            for name in [
+                name for name in vars(module) if isinstance(getattr(type(module), name, None), cached_property)
+            ]:
+                delattr(module, name)
+
+    def setup(self, stage: str) -> None:
+        datamodule, device = self._datamodule, self.trainer.strategy.root_device
+        assert datamodule.train is not None
+        if stage == "fit" and self.max_epochs and not issubclass(datamodule.loader, self.datamodule.loader):
+            raise InputError(
+                f"{type(self).__name__}.datamodule is {self.datamodule.__name__}, whose batches its loss takes. "
+                f"Use that in place of {type(datamodule).__name__}."
+            )
+        if self.source and datamodule.source and not self.source.has_ids_of(datamodule.source):
+            raise InputError(
+                "The model has other users or items than this datamodule. "
+                "Use a new model, or `update` or `evaluate` on penchant.Recommender.from_model(model)."
+            )
+        self.source = self.source or datamodule.source
+        if not hasattr(self, "data"):
+            self.attach(datamodule.train).place(device).initialize()
+        elif datamodule.dataset:
+            self.place(device, datamodule.train if stage == "fit" else None)
+        if stage in ("fit", "validate") and (datamodule.dataset or datamodule.train_loader is None):
+            datamodule.prepare_for(self)
+        for weights in self.parameters():
+            weights.requires_grad &= weights.numel() > 0  # DDP would wait for an empty one's gradient
+        self.hparams.update(self.settings.model_dump(mode="json"))
+
+    def teardown(self, stage: str) -> None:
+        self.to(self.data.values.device)  # Lightning has moved the weights to the host, but not the rows
+        if stage == "fit":
+            self.clear_caches()
+        if self.trainer.world_size > 1 and multiprocessing.parent_process():
+            # Under ddp_spawn only the state dict returns to the main process, whose model has no data yet.
+            self.register_state_dict_post_hook(lambda model, state, *_: model.on_save_checkpoint(state))
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if self.source and not self.data.shard:
+            checkpoint[TRAINING_DATA] = to_checkpoint(self.data, self.source)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not hasattr(self, "data"):
+            if TRAINING_DATA not in checkpoint:
+                raise InputError("This checkpoint holds no rows, and can only resume its run. Use penchant.load.")
+            data, self.source = from_checkpoint(checkpoint[TRAINING_DATA])
+            self.attach(data)
+
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
+        """As in torch. A tensor that `build` left empty, for `initialize` to size, takes the size that it is given."""
+        if TRAINING_DATA in (state := dict(state_dict)):
+            self.on_load_checkpoint({TRAINING_DATA: state.pop(TRAINING_DATA)})
+        for name, tensor in self.state_dict(keep_vars=True).items():
+            if name in state and not tensor.numel():
+                tensor.data = tensor.new_empty(state[name].shape)
+        self.clear_caches()
+        return super().load_state_dict(state, strict, assign)
+
+
+def copy_rows(weights: Mapping[str, Tensor], model: Model) -> None:
+    """Each of the weights goes into the first rows of the model's tensor of that name."""
+    ours = model.state_dict()
+    for name, tensor in weights.items():
+        (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)

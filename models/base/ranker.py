@@ -10,10 +10,12 @@ from penchant import kernels
 from penchant.evaluation.directions import directions
 from penchant.kernels import Sparse
 from penchant.kernels.dense import dense_top_k
+from penchant.models.base import abilities
+from penchant.models.base.abilities import Side, Vectors, cannot
 from penchant.models.base.fallback import Fallback
 
 if TYPE_CHECKING:
-    from penchant.models.base.model import Model, Vectors
+    from penchant.models.base.model import Model
 
 FLOATS_AT_ONCE = 2**20  # gathered factors stay in cache
 SCORES_AT_ONCE = 2**22
@@ -43,7 +45,9 @@ class Ranker:
     @cached_property
     def vectors(self) -> Vectors | None:
         with torch.no_grad():
-            if self.item_side is None or self.item_side.vectors is None:
+            if not isinstance(self.model, abilities.InnerProduct):
+                return None
+            if not (self.item_side and self.item_side.vectors and isinstance(self.model, abilities.UserVectors)):
                 return self.model.vectors(self.time)
             users, offsets = self.model.user_vectors(self.time)
             return self.item_side.vectors._replace(users=users, offsets=offsets)
@@ -77,13 +81,14 @@ class Ranker:
         return kernels.top_k(query, catalogue, k, seen, seen.indptr.new_full((1,), -1), allowed)
 
     @torch.no_grad()
-    def nearest(self, side: str, number: int, k: int) -> tuple[Tensor, Tensor]:
+    def nearest(self, side: Side, number: int, k: int) -> tuple[Tensor, Tensor]:
         """The other users or items of highest cosine. Those whose factors were never trained are left out."""
-        if side == "item" and (listed := self.model.nearest_items(number)) is not None:
-            return listed[0][:k], listed[1][:k]
+        if side == "item" and isinstance(self.model, abilities.ItemNeighbors):
+            items, similarities = self.model.nearest_items(number)
+            return items[:k], similarities[:k]
         if side not in self._directions:
-            if (embeddings := self.model.embeddings(side)) is None:
-                raise self.model.cannot("find similar users or items")
+            if (embeddings := abilities.embeddings_of(self.model, side)) is None:
+                raise cannot(self.model.feedback, "find similar users or items")
             unit = directions(embeddings)
             self._directions[side] = unit, kernels.catalogue(unit)
         (unit, catalogue), data = self._directions[side], self.model.data
@@ -115,13 +120,24 @@ class Ranker:
         _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
         for part in rows.split(FLOATS_AT_ONCE // max(self.model.width, 32) + 1):
             pairs = users.index_select(0, part), items.index_select(0, part)
-            scores.index_copy_(0, part, self.model.score_at(*pairs, None if times is None else times[part]).float())
+            scores.index_copy_(0, part, self._score(*pairs, None if times is None else times[part]).float())
         return scores
+
+    def _score(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        if isinstance(self.model, abilities.TimedScore):
+            return self.model.score_at(users, items, times)
+        return self.model.score(users, items)
+
+    @torch.no_grad()
+    def explain(self, user: int, item: int) -> abilities.Parts:
+        if not isinstance(self.model, abilities.Explains):
+            raise cannot(self.model.feedback, "explain a score")
+        return self.model.explain(user, item, self.time)
 
     @torch.no_grad()
     def score_all(self, users: Tensor) -> Tensor:
         """(users,) → (users, items)"""
-        if (scores := self.model.score_all(users)) is not None:
+        if isinstance(self.model, abilities.DenseScores) and (scores := self.model.score_all(users)) is not None:
             return scores
         vectors = self.vectors
         if vectors is not None and vectors.complete:
@@ -129,15 +145,15 @@ class Ranker:
         items = torch.arange(self.item_count, dtype=torch.int32, device=users.device).repeat(len(users))
         owners = users.repeat_interleave(self.item_count)
         times = None if self.time is None else torch.full_like(items, self.time, dtype=torch.float64)
-        if vectors is None:
+        if vectors is None or vectors.pair_terms is None:
             return self.predict(owners, items, times).view(len(users), self.item_count)
-        rest = self.model.pair_terms(owners, items, times).view(len(users), self.item_count)
+        rest = vectors.pair_terms(owners, items, times).view(len(users), self.item_count)
         return self._linked(vectors.users[users] @ vectors.items.T + rest, users)
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
         with torch.no_grad():
-            if (lists := self.model.top_k(users, k, seen, allowed)) is not None:
+            if isinstance(self.model, abilities.TopK) and (lists := self.model.top_k(users, k, seen, allowed)):
                 return lists
         if self.vectors is not None and self.vectors.complete:
             queries = self.vectors.users.detach()[users]
@@ -149,5 +165,6 @@ class Ranker:
 
     def _linked(self, products: Tensor, users: Tensor) -> Tensor:
         assert self.vectors is not None
-        offsets = self.vectors.offsets
-        return self.model.link(products if offsets is None else products + offsets.detach()[users, None])
+        offsets, link = self.vectors.offsets, self.vectors.link
+        z = products if offsets is None else products + offsets.detach()[users, None]
+        return link(z) if link else z

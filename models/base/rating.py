@@ -1,17 +1,20 @@
-"""The part that all rating and label models share: biases, factors, and the scale of the ratings."""
+"""The part that all rating and label models share: biases, factors, terms, and the scale of the ratings."""
 
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Self
 
 import torch
 from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.settings import Feedback
 from penchant.errors import InputError
+from penchant.models.base.abilities import Parts, Side, Vectors
 from penchant.models.base.factors import FactorModel
-from penchant.models.base.model import Vectors
+from penchant.models.base.model import copy_rows
+from penchant.models.terms import Query, Term
+from penchant.models.terms.base import user_of
+from penchant.models.terms.feature_space import TABLE_KEYS, FeatureSpace
 
 
 class Scale(nn.Module):
@@ -47,76 +50,105 @@ class Scale(nn.Module):
 
 
 class RatingModel(FactorModel):
-    """z = offset + a_u + b_i + p_u·q_i, which `scale` turns into a rating."""
+    """z = μ + a_u + b_i + (p_u + user terms)·(q_i + item terms) + scalar terms, which `scale` turns into a rating."""
 
     class Settings(FactorModel.Settings):
         factors: Annotated[int, Field(ge=0, le=2048)]
 
-    feedback: ClassVar[Feedback] = "ratings"
+    settings: Settings
+    feedback: Feedback = "ratings"
     user_tables = "user_factors", "user_biases"
     max_epochs = 500
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        features = data.metadata.features
-        if self.has_given_features(data, settings):
+    @property
+    def has_given_features(self) -> bool:
+        """Whether the item factors are the features of `data.items`, and so are not learnt."""
+        return False
+
+    def terms(self) -> dict[str, Term]:
+        """The terms of z besides the biases and the factors, by name."""
+        return {}
+
+    def build(self) -> None:
+        features = self.data.metadata.features
+        if self.has_given_features:
             if features is None:
                 raise InputError(
                     f"{self.name} needs item features. Set data.items to a table with numeric or category columns, "
                     "and data.item_columns.features if their names do not make it plain."
                 )
-            settings = settings.model_copy(update={"factors": features.shape[1]})
-        super().__init__(data, settings)
-        if features is not None and self.has_given_features(data, settings):
+            self.settings = self.settings.model_copy(update={"factors": features.shape[1]})
+        super().build()
+        if self.has_given_features and features is not None:
             self.item_factors.requires_grad_(False).copy_(features)
-        self.user_biases = nn.Parameter(torch.zeros(data.user_count))
-        self.item_biases = nn.Parameter(torch.zeros(data.item_count))
+        self.user_biases = nn.Parameter(torch.zeros(self.data.user_count))
+        self.item_biases = nn.Parameter(torch.zeros(self.data.item_count))
         self.scale = Scale()
+        self.space = FeatureSpace(self.terms(), self.data, self.user_factors.shape[1])
 
-    @staticmethod
-    def has_given_features(data: Interactions, settings: Any) -> bool:
-        """Whether the item factors are the features of `data.items`, and so are not learnt."""
-        return False
-
-    def sides(self, users: Tensor, items: Tensor, times: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-        """For each pair, z = the first + the second · the third."""
+    def sides(
+        self, users: Tensor, items: Tensor, times: Tensor | None, terms: int | None = None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """For each pair, z = the first + the second · the third. With `terms`, only that many of the terms count."""
         biases = self.scale.offset + self.user_biases.index_select(0, users) + self.item_biases.index_select(0, items)
-        return biases, self.user_factors.index_select(0, users), self.item_factors.index_select(0, items)
+        p, q = self.user_factors.index_select(0, users), self.item_factors.index_select(0, items)
+        if not self.space.listed:
+            return biases, p, q
+        scalars, p, q = self.space.evaluate(self.space.encode(Query.at(users, items, times), terms=terms), p, q)
+        return biases + scalars, p, q
 
     def logits(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
         rest, user_side, item_side = self.sides(users, items, times)
         return rest + (user_side * item_side).sum(-1)
 
-    def link(self, products: Tensor) -> Tensor:
-        return self.scale.ratings(products)
-
     def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.score_at(users, items, None)
+        return self.scale.ratings(self.logits(users, items))
 
     def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        return self.link(self.logits(users, items, times))
+        return self.scale.ratings(self.logits(users, items, times))
 
     def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor]:
-        return pad(self.user_factors, (0, 1), value=1), self.scale.offset + self.user_biases
+        scalars, users = self.space.side("user", self.user_factors, time)
+        return pad(users, (0, 1), value=1), self.scale.offset + self.user_biases + scalars
 
     def vectors(self, time: float | None = None) -> Vectors:
-        users, offsets = self.user_vectors(time)
-        return Vectors(users, torch.column_stack([self.item_factors, self.item_biases]), offsets)
+        (users, offsets), (scalars, items) = self.user_vectors(time), self.space.side("item", self.item_factors, time)
+        pair_terms = self.space.pair_terms if self.space.has_pair_features else None
+        items = torch.column_stack([items, self.item_biases + scalars])
+        return Vectors(users, items, offsets, self.scale.ratings, pair_terms)
 
-    def parts(self, user: int, item: int, time: float | None) -> dict[str, Tensor]:
-        """What makes up z, besides the offset."""
-        products = self.user_factors[user] * self.item_factors[item]
-        parts = {"user bias": self.user_biases[user], "item bias": self.item_biases[item]}
-        if self.has_given_features(self.data, self.settings):
-            return parts | {
-                name: each for name, each in zip(self.data.metadata.feature_names, products, strict=True) if each
-            }
-        return parts | ({"factors": products.sum()} if self.settings.factors else {})
+    def embeddings(self, side: Side) -> Tensor | None:
+        factors = super().embeddings(side)
+        return None if factors is None else self.space.side(side, factors, None)[1]
 
-    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
         """Parts of z under a sigmoid, and otherwise of the rating itself."""
-        scale = self.scale
+        products, scale = self.user_factors[user] * self.item_factors[item], self.scale
+        parts = {"user bias": self.user_biases[user], "item bias": self.item_biases[item]}
+        if self.has_given_features:
+            parts |= {name: each for name, each in zip(self.data.metadata.feature_names, products, strict=True) if each}
+        elif self.settings.factors:
+            parts["factors"] = products.sum()
+        parts |= dict(zip(self.space.terms, self._gains_of_terms(user, item, time), strict=True))
         mean, unit = (scale.offset, 1.0) if scale.sigmoid else (scale.origin, float(scale.unit))
-        return {
-            "overall mean": float(mean),
-            **{name: unit * float(part) for name, part in self.parts(user, item, time).items()},
-        }
+        return {"overall mean": float(mean), **{name: unit * float(part) for name, part in parts.items()}}
+
+    def _gains_of_terms(self, user: int, item: int, time: float | None) -> Tensor:
+        """The change in z when each term joins those before it."""
+        users, items = (torch.tensor([number], dtype=torch.int32, device=self.device) for number in (user, item))
+        times = None if time is None else torch.tensor([time], dtype=torch.float64, device=self.device)
+        stages = (self.sides(users, items, times, count) for count in range(len(self.space.terms) + 1))
+        return torch.cat([rest + (user_side * item_side).sum(1) for rest, user_side, item_side in stages]).diff()
+
+    def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
+        keyed = {f"space.{name}": each for name, each in self.space.keyed_for(kept).items()}
+        return super().weights_for(kept, users) | keyed
+
+    def owners(self, name: str) -> Tensor:
+        keys = TABLE_KEYS.get(name.removeprefix("space."))
+        return super().owners(name) if keys is None else user_of(getattr(self.space, keys))
+
+    def warm_start(self, old: Self) -> None:
+        FactorModel.initialize(self)  # the scale stays the old one, and the terms start from theirs
+        self.space.initialize(self.initial_norm if self.settings.factors else 0, old.space)
+        copy_rows({name: each for name, each in old.state_dict().items() if not name.startswith("space.")}, self)

@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn.functional import pad
 
 from penchant import kernels
+from penchant.conf.validation import Automatic
 from penchant.datamodules.data.dataset import Needs
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.pairs import Pairs, PairsDataModule
@@ -17,16 +18,17 @@ from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.kernels.features import ITEM_SIDE, USER_SIDE, Entries, Features
 from penchant.models.base.descent import UNEXPLAINED
+from penchant.models.base.rating import RatingModel
 from penchant.models.bayes.chain import Block, Chain, Family
-from penchant.models.terms.base import KEY_BITS
-from penchant.models.terms.model import TermModel
+from penchant.models.terms.base import KEY_BITS, Term, make_terms
+from penchant.models.terms.settings import TermSettings
 
 BURN_IN = 0.15  # the share of the sweeps that is not kept
 STARTING_VARIANCE = 0.1  # of p_u·q_i, on standardised ratings
 KEPT_FLOATS, MIN_SAMPLES = 2**26, 8  # by default, over all kept draws
 
 
-class Bayes(TermModel, name="bayes"):
+class Bayes(RatingModel, name="bayes"):
     """r̂ is the mean, over draws from the posterior, of the z of `SVDFeature`. Every prior is learnt.
 
     `implicit` also has its mirror, |R(i)|^-½ Σ x_u over the item's users, and item features add to the item side.
@@ -36,55 +38,35 @@ class Bayes(TermModel, name="bayes"):
     divided by √draws, so that one wide inner product is their mean. Scalars are simply averaged.
     """
 
-    class Settings(TermModel.Settings):
+    class Settings(TermSettings, RatingModel.Settings):
         optimizer: Literal["fused"]
-        samples: Annotated[int, Field(ge=1, le=10_000)] | None
+        samples: Automatic[Annotated[int, Field(ge=1, le=10_000)]]
         item_features: bool
         noise_prior: PositiveFloat | None
 
-    usual_epochs, max_epochs, stops_early = 200, 10_000, False
+    settings: Settings
+    datamodule = PairsDataModule
+    kernel_has_learning_rate = False
+    default_epochs, max_epochs, stops_early = 200, 10_000, False
     update_share = 1 / 2  # it needs no burn-in, but as many draws
     kept: Tensor  # how many draws the tables hold
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
-        super().__init__(data, settings)
+    def terms(self) -> dict[str, Term]:
         if "local_implicit" in self.settings.terms:
             raise InputError("bayes cannot sample the local_implicit term. Leave it out of model.terms.")
+        return make_terms(self.data, self.settings)
+
+    def build(self) -> None:
+        super().build()
         self.register_buffer("kept", torch.tensor(0))
-
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return super().needs(settings)._replace(item_features=settings.item_features)
-
-    @classmethod
-    def training_bytes(cls, data: Interactions, settings: Any) -> int:
-        return 4 * (data.user_count + data.item_count) * settings.factors * (
-            settings.samples or MIN_SAMPLES
-        ) + 32 * len(data)
-
-    @property
-    def width(self) -> int:
-        return self.settings.factors * self.settings.samples
-
-    @property
-    def example_cost(self) -> float:
-        return 10 / self.settings.samples  # a prediction takes every draw, so validation is dear beside a sweep
-
-    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        data = self.data
-        yield "terms", ["implicit", *["date", "session"] * (data.times is not None)]
-        yield from super().automatic_settings()
-        floats = (data.user_count + data.item_count) * (1 + len(self.settings.terms)) * max(self.settings.factors, 1)
-        yield "samples", min(max(KEPT_FLOATS // floats, MIN_SAMPLES), 100)
+        self.resumed_chain: list[Tensor] = []  # its state in a checkpoint, until the chain is made
 
     def initialize(self) -> None:
         self.scale.fit(self.data.values)
         self.space.initialize(0)
 
-    def datamodule(self) -> PairsDataModule:
-        return PairsDataModule(self.data)
-
-    def setup(self, stage: str) -> None:
+    def on_fit_start(self) -> None:
+        super().on_fit_start()
         features = self.space.training_features()
         self.side_blocks = self._user_block(), self._item_block()
         self.term_blocks = list(self._term_blocks(features))
@@ -99,6 +81,9 @@ class Bayes(TermModel, name="bayes"):
             self._start_from_first_draw()
         targets, products = self.scale.targets(self.data.values), [(USER_SIDE, ITEM_SIDE), *features.products]
         self.chain = Chain(blocks, products, targets, self.data.seen, self.settings.noise_prior)
+        for ours, saved in zip(self.chain.state(), self.resumed_chain, strict=False):
+            ours.copy_(saved)
+        self.resumed_chain = []
 
     def _start_from_first_draw(self) -> None:
         """For an update."""
@@ -108,7 +93,7 @@ class Bayes(TermModel, name="bayes"):
             block.weights[0, : len(biases)] = biases.detach()
             block.weights[1:, : len(factors)] = factors.detach()[:, : self.settings.factors].T * self.kept.sqrt()
 
-    def teardown(self, stage: str) -> None:
+    def on_fit_end(self) -> None:
         del self.chain, self.side_blocks, self.term_blocks
 
     def _sets(self, sets: Sparse, members: int) -> Family:
@@ -151,7 +136,8 @@ class Bayes(TermModel, name="bayes"):
         return Block(rows, len(rows), families, group, self.settings.factors), used
 
     def fused_step(self, batch: Pairs) -> Tensor:
-        errors, sweeps = self.chain.sweep(), self.trainer.max_epochs or 1
+        errors, planned = self.chain.sweep(), self.trainer.max_epochs or -1
+        sweeps = planned if planned > 0 else self.default_epochs
         left, usable = sweeps - 1 - self.current_epoch, sweeps - int(BURN_IN * sweeps)
         spacing = max(usable / self.settings.samples, 1)
         if left >= usable or self.current_epoch == sweeps - usable:
@@ -184,11 +170,13 @@ class Bayes(TermModel, name="bayes"):
         self.kept.fill_(slot + 1)
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["chain"] = self.chain.state()
+        super().on_save_checkpoint(checkpoint)
+        if hasattr(self, "chain"):
+            checkpoint["chain"] = self.chain.state()
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        for ours, saved in zip(self.chain.state(), checkpoint["chain"], strict=True):
-            ours.copy_(saved)
+        super().on_load_checkpoint(checkpoint)
+        self.resumed_chain = checkpoint.get("chain", [])
 
     @cached_property
     def user_priors(self) -> list[tuple[Tensor, Tensor]]:
@@ -214,3 +202,27 @@ class Bayes(TermModel, name="bayes"):
             kernels.least_squares(rows, partners, pattern, torch.ones_like(left), left, precision, ridge, 16)
             new_users.user_factors[:, part] = (rows + mean)[:, :-1] / draws**0.5
             new_users.user_biases.data += (rows + mean)[:, -1] / draws
+
+    # Defaults and costs, which are no part of the maths.
+
+    def needs(self) -> Needs:
+        return Needs(self.feedback, self.settings.item_features, self.settings.may_use_taxonomy)
+
+    def training_bytes(self, data: Interactions) -> int:
+        floats = (data.user_count + data.item_count) * self.settings.factors * (self.settings.samples or MIN_SAMPLES)
+        return 4 * floats + 32 * len(data)
+
+    @property
+    def width(self) -> int:
+        return self.settings.factors * self.settings.samples
+
+    @property
+    def example_cost(self) -> float:
+        return 10 / self.settings.samples  # a prediction takes every draw, so validation is dear beside a sweep
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        data = self.data
+        yield "terms", ["implicit", *["date", "session"] * (data.times is not None)]
+        yield from super().automatic_settings()
+        floats = (data.user_count + data.item_count) * (1 + len(self.settings.terms)) * max(self.settings.factors, 1)
+        yield "samples", min(max(KEPT_FLOATS // floats, MIN_SAMPLES), 100)

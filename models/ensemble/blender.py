@@ -1,15 +1,24 @@
 """A linear blend and boosted trees, fitted by scikit-learn and kept as plain tensors."""
 
-from typing import Any, NamedTuple, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 import torch
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from penchant import kernels
+from penchant.conf.validation import Automatic
+from penchant.datamodules.data.settings import Settings
 from penchant.kernels.thread_pools import sleeping_threads
 
 LINEAR_ROWS = 500_000  # plenty for a few dozen weights
+
+
+class TreeSettings(Settings):
+    trees: PositiveInt
+    depth: Annotated[int, Field(ge=1, le=12)]
+    learning_rate: Automatic[PositiveFloat]
 
 
 class BlendRows(NamedTuple):
@@ -76,7 +85,7 @@ class Blender(nn.Module):
         ).float()
         return self
 
-    def fit_trees(self, blend_rows: BlendRows, columns: int, chance: bool, settings: Any, seed: int) -> Self:
+    def fit_trees(self, blend_rows: BlendRows, columns: int, chance: bool, settings: TreeSettings, seed: int) -> Self:
         """On the first `columns` inputs. An eighth of the users decides when to stop."""
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 

@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn.functional import softsign
 
@@ -13,11 +13,13 @@ from penchant import kernels
 from penchant.datamodules.data.dataset import Needs
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.settings import Feedback
+from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.kernels.dense import dense_top_k
+from penchant.models.base.abilities import FoldIn, Side, cannot, embeddings_of
 from penchant.models.base.model import Model
 from penchant.models.base.ranker import Ranker
-from penchant.models.ensemble.blender import Blender
+from penchant.models.ensemble.blender import Blender, TreeSettings
 from penchant.models.ensemble.meta_features import MetaFeatures
 
 Members = Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=32)]
@@ -46,11 +48,11 @@ def _count_above(levels: Tensor, rows: Tensor, scores: Tensor) -> Tensor:
 class Ensemble(Model, name="ensemble"):
     """For ratings and labels, a `Blender` of the members' predictions.
 
-    For rankings, it gives the chance of a like for each item in the user's `Pool`. All other items follow, with
+    For rankings, it gives the chance of a positive for each item in the user's `Pool`. All other items follow, with
     scores between −1 and 0, in the first member's order. The training run fits the members and the blender.
     """
 
-    class Settings(Model.Settings):
+    class Settings(TreeSettings, Model.Settings):
         optimizer: Literal["adam"] = "adam"  # unused: each member has its own
         members: Members | None
         usual_members: dict[Feedback, Members]
@@ -58,35 +60,35 @@ class Ensemble(Model, name="ensemble"):
         blender: Literal["linear", "trees", "meta"] | None
         candidates: Annotated[int, Field(ge=1, le=10_000)]
         blend_folds: Annotated[int, Field(ge=0, le=100)] | None
-        trees: PositiveInt
-        depth: Annotated[int, Field(ge=1, le=12)]
-        learning_rate: PositiveFloat | None
         trained: list[tuple[str, dict[str, Any]]] = []  # noqa: RUF012  # each member's class and settings, for loading
 
+    settings: Settings
     max_epochs = 0
     limits: Tensor  # of the ratings
+    listed: list[Model]  # the members
 
-    def __init__(self, data: Interactions, settings: Any, members: list[Model] | None = None) -> None:
-        super().__init__(data, settings)
-        self.feedback = settings.feedback  # type: ignore[misc]
-        kinds = [(Model.registry[name], values) for name, values in settings.trained]
-        self.listed = members or [kind(data, kind.Settings.model_validate(values)) for kind, values in kinds]
-        self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(data)
+    def build(self) -> None:
+        if not self.settings.trained or self.settings.feedback is None:
+            raise InputError('An ensemble takes several fits, and so no single Trainer. Use penchant.fit("ensemble").')
+        self.feedback = self.settings.feedback
+        if not hasattr(self, "listed"):
+            self.listed = [Model.registry[name](**values).attach(self.data) for name, values in self.settings.trained]
+        self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(self.data)
         self.blender: nn.Module = Blender()
         self.register_buffer("limits", torch.zeros(2))
 
     @classmethod
-    def of(cls, members: list[Model], settings: Any) -> Self:
-        """Of trained members, with a blender yet to be fitted."""
+    def of(cls, members: list[Model], settings: Settings) -> Self:
+        """An ensemble of trained members, with a blender yet to be fitted."""
         trained, data = [(member.name, member.settings.model_dump()) for member in members], members[0].data
-        ensemble = cls(data, settings.model_copy(update={"trained": trained}), members).place(data.values.device)
-        ensemble.meta.initialize()
+        ensemble = cls(**dict(settings) | {"trained": trained})
+        ensemble.listed = members
+        ensemble.attach(data).place(data.values.device).meta.initialize()
         ensemble.limits = torch.stack(data.values.aminmax())
         return ensemble.eval()
 
-    @classmethod
-    def needs(cls, settings: Any) -> Needs:
-        return Needs(settings.feedback, item_features=True, taxonomy=True)
+    def needs(self) -> Needs:
+        return Needs(self.settings.feedback, item_features=True, taxonomy=True)
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "learning_rate", 0.1 if self.settings.feedback == "implicit" else 0.05
@@ -176,15 +178,18 @@ class Ensemble(Model, name="ensemble"):
                 items[short], scores[short] = dense_top_k(everything, k, history, allowed)
         return items, scores
 
-    def embeddings(self, side: str) -> Tensor | None:
-        return next((embeddings for member in self.listed if (embeddings := member.embeddings(side)) is not None), None)
+    def embeddings(self, side: Side) -> Tensor | None:
+        return next((found for member in self.listed if (found := embeddings_of(member, side)) is not None), None)
 
     def fold_in(self, new_users: Self) -> None:
         for member, theirs in zip(self.listed, new_users.listed, strict=True):
-            member.fold_in(theirs)
+            if isinstance(member, FoldIn):
+                member.fold_in(theirs)
+            elif member.max_epochs:
+                raise cannot(self.feedback, "serve new users from their history")
 
-    def blank(self, data: Interactions) -> Self:
-        other = super().blank(data)
+    def for_other_users(self, data: Interactions) -> Self:
+        other = super().for_other_users(data)
         other.blender = self.blender
         return other
 

@@ -8,7 +8,9 @@ import torch
 from torch import Tensor, nn
 
 from penchant.datamodules.data.interactions import Interactions
+from penchant.errors import InputError, suggest
 from penchant.kernels import Sparse
+from penchant.models.terms.settings import TermSettings
 
 About = Literal["user", "item", "pair"]  # what a feature depends on, besides the time
 
@@ -89,7 +91,7 @@ class Term(nn.Module):
         if name is not None:
             Term.registry[name] = cls
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
+    def __init__(self, data: Interactions, settings: TermSettings) -> None:
         super().__init__()
         self.data, self.settings = data, settings
 
@@ -114,12 +116,27 @@ class Term(nn.Module):
         return self.data.times
 
 
+def usable_terms(data: Interactions) -> list[str]:
+    """Every term that the data can feed."""
+    return [name for name, kind in Term.registry.items() if not kind.missing(data)]
+
+
+def make_terms(data: Interactions, settings: TermSettings) -> dict[str, Term]:
+    """The terms that `settings.terms` names."""
+    for name in settings.terms:
+        if name not in Term.registry:
+            raise InputError(f"model.terms: there is no term named {name}. {suggest(name, Term.registry)}")
+        if missing := Term.registry[name].missing(data):
+            raise InputError(f"The {name} term needs {missing}. Supply that, or leave the term out of model.terms.")
+    return {name: Term.registry[name](data, settings) for name in settings.terms}
+
+
 class RatingTerm(Term):
     """A term that looks at the user's other ratings. It must never look at the one that it describes."""
 
     moments: Tensor  # of the training ratings
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
+    def __init__(self, data: Interactions, settings: TermSettings) -> None:
         super().__init__(data, settings)
         self.register_buffer("moments", torch.tensor([0.0, 1.0]))
 

@@ -184,6 +184,10 @@ class FeatureSpace(nn.Module):
             return self.scalars.new_zeros(count)
         return entries.rows.sum_rows(self.scalars[entries.rows.indices] * entries.values)
 
+    def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+        """What the features that depend on both the user and the item add to z."""
+        return self.scalar_sum(self.encode(Query.at(users, items, times), about="pair").scalar, len(users))
+
     def evaluate(self, features: Features, user_side: Tensor, item_side: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """All of z that the terms add outside the main product, and the two sides of that product."""
         total = self.scalar_sum(features.scalar, len(user_side))
@@ -214,6 +218,8 @@ class FeatureSpace(nn.Module):
 
     def side(self, about: About, own_factors: Tensor, time: float | None) -> tuple[Tensor, Tensor]:
         """For every user or every item, what the features about it alone add to z, and its side of the product."""
+        if not self.listed:
+            return own_factors.new_zeros(len(own_factors)), own_factors
         totals, sides = [], []
         for ids in torch.arange(len(own_factors), dtype=torch.int32, device=own_factors.device).split(ROWS_AT_ONCE):
             times = None if time is None else torch.full_like(ids, time, dtype=torch.float64)

@@ -1,7 +1,6 @@
 """Learnt item-item weights (Koren 2008)."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -10,6 +9,7 @@ from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
+from penchant.models.terms.settings import TermSettings
 from penchant.models.terms.time import DAY
 
 
@@ -22,7 +22,7 @@ class Neighbors(RatingTerm, name="neighbors"):
     has_pair_features = True
     neighbors: Tensor  # (items, k), padded with −1
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
+    def __init__(self, data: Interactions, settings: TermSettings) -> None:
         super().__init__(data, settings)
         self.register_buffer("neighbors", torch.empty(0, dtype=torch.int32))
         if settings.neighbor_half_life is not None and data.times is None:

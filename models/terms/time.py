@@ -1,13 +1,13 @@
-"""Tastes and standards that change with the date and the time of day."""
+"""Preferences and rating habits that change with the date and the time of day."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
 from penchant.models.terms.base import BIN_BITS, Feature, Query, Term, item_key, user_key
+from penchant.models.terms.settings import TermSettings
 
 DAY = 86_400
 
@@ -18,7 +18,7 @@ class TimeTerm(Term):
     needs_times = True
     span: Tensor  # the first and last training times
 
-    def __init__(self, data: Interactions, settings: Any) -> None:
+    def __init__(self, data: Interactions, settings: TermSettings) -> None:
         super().__init__(data, settings)
         self.register_buffer("span", torch.zeros(2, dtype=torch.float64))
 

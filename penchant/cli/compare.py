@@ -13,7 +13,7 @@ from rich.console import Console
 from rich.table import Table
 
 from penchant.errors import InputError
-from penchant.evaluation.monitors import HIGHER_IS_BETTER, MONITORS
+from penchant.evaluation.monitors import higher_is_better
 from penchant.storage.atomic import replacing
 
 
@@ -61,7 +61,8 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
     tested = set()
     for folder, (metrics, config) in sorted(_runs(paths).items(), key=lambda run: "test" not in run[1][0]):
         figures, data = metrics.get("val") or metrics.get("test", {}), config["data"] | {"fold": None}
-        if metric := next((name for name in MONITORS.values() if name in figures), None):
+        monitors = [metrics["eval"]["monitor"]] if "eval" in metrics else figures  # it came first in older runs
+        if metric := next((name for name in monitors if name in figures), None):
             title = (
                 f"{metric} on {data['path'] or 'the built-in data'}, {metrics['data']['interactions']:,} interactions"
             )
@@ -83,7 +84,7 @@ def boards(paths: list[Path]) -> dict[str, list[Entry]]:
         entries = list(board.values())
         _label(entries)
         part = "val" if all(entry.values("val") for entry in entries) else "test"
-        entries.sort(key=lambda entry: mean(entry.values(part) or [0]), reverse=entries[0].metric in HIGHER_IS_BETTER)
+        entries.sort(key=lambda entry: mean(entry.values(part) or [0]), reverse=higher_is_better(entries[0].metric))
         found[title if title not in found else f"{title} ({number})"] = entries
     return found
 

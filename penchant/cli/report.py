@@ -9,29 +9,20 @@ from rich.console import Console
 from rich.table import Table
 
 from penchant.errors import counted
+from penchant.evaluation.ranking_metrics import RANKING_METRICS
 from penchant.serving.recommender import Recommender
 from penchant.serving.samples import samples
 from penchant.training.blending import BLENDS
 from penchant.training.testing import baseline_comparison
 
-SHOWN = (
-    "rmse",
-    "mae",
-    "log_loss",
-    "ndcg@10",
-    "recall@10",
-    "precision@10",
-    "map@10",
-    "mrr@10",
-    "hit_rate@10",
-    "ndcg@20",
-    "recall@20",
-    "coverage@10",
-    "popularity_bias@10",
-    "pairwise_accuracy",
-    "auc",
-    "percentile_rank",
-)
+
+def shown_metrics(cutoffs: list[int]) -> list[str]:
+    first, *others = cutoffs
+    ranking = [f"{name}@{first}" for name in RANKING_METRICS] + [
+        f"{name}@{k}" for k in others for name in ("ndcg", "recall")
+    ]
+    reach = [f"coverage@{first}", f"popularity_bias@{first}"]
+    return ["rmse", "mae", "log_loss", *ranking, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
 
 def interval(figures: dict[str, float], name: str) -> str:
@@ -43,16 +34,16 @@ def show_results(recommender: Recommender, out: Path) -> None:
     if "test" in recommender.metrics:
         _show_test(console, recommender.metrics)
     if "blends" in recommender.metrics:
-        _show_blends(console, recommender.metrics["blends"], BLENDS[recommender.metrics["settings"]["blender"]])
+        _show_blends(console, recommender.metrics)
     console.print("\nSample recommendations")
     for user, items in samples(recommender, users=3, k=3).items():
         console.print(f"  {user}: {' | '.join(items)}")
     console.print(f"\nSaved to {out}")
 
 
-def _show_blends(console: Console, blends: dict[str, dict[str, Any]], kept: str) -> None:
+def _show_blends(console: Console, metrics: dict[str, Any]) -> None:
+    blends, kept, name = metrics["blends"], BLENDS[metrics["settings"]["blender"]], metrics["eval"]["monitor"]
     parts = [part for part in ("val", "test") if part in blends["linear"]]
-    name = next(iter(blends["linear"]["val"]))
     table = Table(name, *parts, box=box.SIMPLE_HEAD, show_edge=False)
     for blend, figures in blends.items():
         table.add_row(
@@ -75,7 +66,7 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         box=box.SIMPLE_HEAD,
         show_edge=False,
     )
-    for name in SHOWN:
+    for name in shown_metrics(metrics["eval"]["k"]):
         if name in test:
             table.add_row(name, f"{test[name]:.4f}", interval(test, name), f"{baseline.get(name, np.nan):.4f}")
     console.print()

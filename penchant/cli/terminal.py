@@ -15,11 +15,13 @@ from penchant.training.environment import is_worker
 def notes() -> Iterator[None]:
     log = logging.getLogger("penchant")
     before, log.handlers = log.handlers, [logging.StreamHandler()]
+    level = log.level
     log.setLevel(logging.INFO)
     try:
         yield
     finally:
         log.handlers = before
+        log.setLevel(level)
 
 
 @contextmanager

@@ -21,7 +21,7 @@ from penchant.cli.startup import exit_as_usual, slow_imports
 from penchant.cli.terminal import command, notes, serve_if_not_first
 from penchant.errors import InputError, suggest
 
-GROUPS = "model", "data", "trainer", "experiment", "sweep"
+GROUPS = "model", "data", "trainer", "eval", "logger", "callbacks", "experiment", "sweep"
 PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"
 COLUMN = re.compile(r"data\.(columns\.\w+|item_columns\.(id|title))")
 
@@ -98,7 +98,9 @@ def as_override(argument: str, sweeping: bool) -> str:
 def _trial(composed: DictConfig) -> float | None:
     """Returns the validation metric, by which a sweeper ranks trials."""
     state, config = HydraConfig.get(), cast(dict[str, Any], OmegaConf.to_container(composed, resolve=True))
-    name, overrides = state.runtime.choices["model"], list(map(as_typed, state.overrides.task))
+    for group in config.keys() & {"logger", "callbacks"}:  # these are resolved for each fit, with its stage
+        config[group] = composed[group] and OmegaConf.to_container(composed[group])
+    name, overrides = config["name"], list(map(as_typed, state.overrides.task))
     sweeping = state.mode == RunMode.MULTIRUN
     out = Path(state.sweep.dir if sweeping else config["out"])
     if not str(config["model"].get("_target_")).startswith("penchant."):
@@ -116,12 +118,12 @@ def _trial(composed: DictConfig) -> float | None:
 
                 config["out"] = str(out / folder_name(name, overrides) if sweeping else out)
                 own = [each.path for each in state.runtime.config_sources if each.provider == "command-line"]
-                return Search(name, config, [*(f"--config-dir={path}" for path in own), *overrides], out).run()
+                return Search(config, [*(f"--config-dir={path}" for path in own), *overrides], out).run()
             if sweeping:
                 log.info(f"\nTrial {state.job.num}: {' '.join(overrides)}")
                 config["out"] = os.path.relpath(state.runtime.output_dir)
                 config["refit"] &= any(override.startswith("refit=") for override in overrides)
-            return next(iter(run(name, config, out).get("val", {}).values()), None)
+            return run(config, out)
         except InputError as error:
             if sweeping:
                 raise  # Hydra runs the other trials first

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -77,7 +77,7 @@ def user_number(users: Ids, user: Any, indptr: Any) -> int:
     return number
 
 
-def subject(tables: Tables, user: Any, item: Any, indptr: Any) -> tuple[str, int, int]:
+def subject(tables: Tables, user: Any, item: Any, indptr: Any) -> tuple[Literal["user", "item"], int, int]:
     """What `similar` is asked about: the side, the number, and the size of that side."""
     if (item is None) == (user is None):
         raise InputError("Give either an item or a user to find the like of.")

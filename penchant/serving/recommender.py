@@ -15,6 +15,12 @@ from penchant.datamodules.data.holdout import hold_out
 from penchant.datamodules.data.limits import require_memory
 from penchant.datamodules.reading.queries import read_more, read_queries, read_time
 from penchant.errors import InputError
+from penchant.evaluation.held_out import NOTHING_TO_TEST
+from penchant.evaluation.settings import EvalSettings
+from penchant.kernels import moved
+from penchant.models import Model
+from penchant.models.base.lifecycle import restored
+from penchant.models.base.measuring import test_metrics
 from penchant.models.base.ranker import Ranker
 from penchant.serving import updating
 from penchant.serving.arguments import as_list, checked_k, eligible, item_number, subject, user_number
@@ -22,7 +28,6 @@ from penchant.serving.export import export_vectors
 from penchant.serving.tables import Tables
 from penchant.storage import model_file
 from penchant.storage.model_file import Contents
-from penchant.training import testing
 from penchant.training.global_state import thread_limit
 
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
@@ -52,6 +57,24 @@ class Recommender:
         self._tables = Tables(
             self.users, self.items, self.model.data.metadata.titles, self.model.feedback == "implicit"
         )
+
+    @classmethod
+    def from_model(cls, model: Model) -> Recommender:
+        """Serve or save a model that a Lightning `Trainer` has fitted, or that `load_from_checkpoint` has made."""
+        if model.source is None:
+            raise InputError("This model has no data yet. Fit it with a Trainer and one of penchant.datamodules.")
+        trainer = model._trainer
+        epochs = trainer.current_epoch if trainer else min(model.default_epochs, model.max_epochs)
+        counts = {"users": model.data.user_count, "items": model.data.item_count, "interactions": len(model.data)}
+        metrics = {
+            "model": model.name,
+            "data": counts,
+            "epochs": epochs,
+            "settings": model.settings.model_dump(mode="json"),
+        }
+        weights = dict(model.state_dict())  # they are copied, so that more training does not change this one
+        copy = restored(type(model), moved(model.data, "cpu"), dict(model.settings), weights)
+        return cls(Contents(copy, model.source.users, model.source.items, metrics, model.source.reading))
 
     def __repr__(self) -> str:
         return f"<Recommender {self.metrics['model']}: {len(self.users):,} users, {len(self.items):,} items>"
@@ -152,8 +175,7 @@ class Recommender:
         A part is the name of a term, or an item in the user's history.
         """
         numbers = user_number(self.users, user, self.model.data.seen.indptr), item_number(self._tables, item)
-        with torch.no_grad():
-            return self._tables.parts(self.model.explain(*numbers, None if time is None else read_time(time)))
+        return self._tables.parts(self._ranker_at(time).explain(*numbers))
 
     @_on_its_threads
     def evaluate(self, rows: Any) -> dict[str, float]:
@@ -161,11 +183,9 @@ class Recommender:
         reading, feedback = self._contents.reading, self.model.feedback
         numbered, users, items = renumber(read_more(rows, reading, feedback), self.users, self.items)
         held_out = hold_out(numbered, self.model.data, (len(users), len(items)), reading, feedback)
-        if (
-            evaluator := testing.evaluator_for(held_out, self.model.data, feedback, self.model.device, final=True)
-        ) is None:
-            raise InputError(f"There is nothing to evaluate: {testing.NOTHING_TO_TEST}.")
-        return testing.results(evaluator, self._ranker, held_out)
+        if (metrics := test_metrics(self.model, held_out, EvalSettings.of(**self.metrics.get("eval", {})))) is None:
+            raise InputError(f"There is nothing to evaluate: {NOTHING_TO_TEST}.")
+        return metrics
 
     @_on_its_threads
     def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> Recommender:

@@ -21,6 +21,7 @@ from penchant.datamodules.reading.result import Reading
 from penchant.errors import InputError, counted
 from penchant.kernels import moved
 from penchant.models import Ensemble, Model
+from penchant.models.base.abilities import FoldIn, cannot
 from penchant.models.base.lifecycle import folded_in, for_users
 from penchant.storage.model_file import Contents
 from penchant.training.config import RunConfig
@@ -57,8 +58,8 @@ def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None
         raise InputError(
             "A model file does not keep given triples, so this model cannot be updated. Train bpr again on all of them."
         )
-    if type(old).fold_in is Model.fold_in or isinstance(old, Ensemble):
-        raise old.cannot("be updated")
+    if not isinstance(old, FoldIn) or isinstance(old, Ensemble):
+        raise cannot(old.feedback, "be updated")
     before, rule = moved(old.data, "cpu"), reading.duplicate_rule(old.feedback)
     read = read_more(source, reading, old.feedback)
     if old.feedback == "ratings":
@@ -79,6 +80,7 @@ def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None
 
     def start(model: Model) -> None:
         model.warm_start(old)
+        model.is_warm_started = True
         if fresh is not None:
             for name in model.user_tables:
                 model.get_parameter(name).data[len(contents.users) :] = fresh.get_parameter(name).data
@@ -89,7 +91,7 @@ def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None
         "trainer": {"accelerator": old.device.type},
     }
     run_config = RunConfig.from_keywords(type(old), old.settings.model_dump(), **run)
-    model, _ = fit_model(run_config, data, run_config.run.epochs, None, Outputs(), start, warm=True)
+    model, _ = fit_model(run_config, run_config.datamodule.with_parts(data), run_config.run.epochs, Outputs(), start)
     return Contents(model, users, items, _recounted(contents.metrics, data), reading)
 
 

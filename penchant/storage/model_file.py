@@ -86,7 +86,7 @@ def read(path: str | os.PathLike) -> Contents:
         kind, (users, items, titles) = Model.registry[name], stored.labels()
         weights = {key.removeprefix("weights."): stored[key] for key in stored.names if key.startswith("weights.")}
         data = _interactions(stored, len(users), len(items), titles)
-        model = restored(kind, data, kind.Settings.model_validate(stored.settings), weights)
+        model = restored(kind, data, stored.settings, weights)
         return Contents(model, users, items, stored.about["metrics"], stored.reading)
 
 

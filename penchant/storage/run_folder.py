@@ -2,22 +2,27 @@
 
 import json
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from lightning.pytorch.loggers import TensorBoardLogger
-from omegaconf import OmegaConf
+from lightning.pytorch.loggers import Logger
 
+from penchant.datamodules.data.dataset import Dataset
+from penchant.datamodules.data.source import Source
 from penchant.errors import InputError
 from penchant.serving.recommender import Recommender
 from penchant.storage.atomic import DRAFT, replacing
+from penchant.storage.locks import RUN_LOCK, locked_run
 from penchant.storage.stored import FILE_NAME, locate
-from penchant.training import tensorboard
+from penchant.training import composed
 from penchant.training.checkpoints import Checkpoint
 from penchant.training.config import RunConfig
 from penchant.training.fitting import Outputs
+from penchant.training.results import log_results
 
-MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads", "sweep"
+MAY_CHANGE_ON_RESUME = "out", "overwrite", "resume", "threads", "sweep", "logger", "callbacks"
 
 
 def identity(fingerprint: str, config: dict[str, Any]) -> str:
@@ -28,16 +33,34 @@ def identity(fingerprint: str, config: dict[str, Any]) -> str:
 
 class RunFolder:
     def __init__(self, run_config: RunConfig, config: dict[str, Any]) -> None:
-        self.run_config, self.config, self.path = run_config, config, Path(run_config.run.out).expanduser()
+        self.run_config, self.path = run_config, Path(run_config.run.out).expanduser()
+        self.config = config | {"out": str(self.path)}
         self.checkpoints, self.events = self.path / "checkpoints", self.path / "tensorboard"
+        self.logger: Logger | None = None  # of the first stage, which also gets the results
         if self.path.is_file():
             raise InputError(f"out={self.path} is a file. Choose a folder.")
-        if self.path.is_dir() and any(self.path.iterdir()) and not (run_config.run.overwrite or run_config.run.resume):
+        self._refuse_if_taken()
+
+    def _refuse_if_taken(self) -> None:
+        run = self.run_config.run
+        if not (run.overwrite or run.resume) and any(each.name != RUN_LOCK for each in self.path.glob("*")):
             raise InputError(f"{self.path} is not empty. Choose another out, or set overwrite=true or resume=true.")
 
-    def begin(self, fingerprint: str) -> None:
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        """No other training or update can write here meanwhile."""
+        with locked_run(self.path):
+            self._refuse_if_taken()  # another run may have come and gone while this one read its data
+            yield
+
+    def begin(self, dataset: Dataset) -> None:
         """Note what is being trained, which shows that `out` can be written, and clear away what is not resumed."""
-        run, wanted, note = self.run_config.run, identity(fingerprint, self.config), self.checkpoints / "run.json"
+        self.source = Source.of(dataset)
+        run, wanted, note = (
+            self.run_config.run,
+            identity(dataset.fingerprint(), self.config),
+            self.checkpoints / "run.json",
+        )
         resumes = run.resume and note.exists()
         if resumes and note.read_text() != wanted:
             raise InputError(
@@ -57,21 +80,22 @@ class RunFolder:
                 for events in self.events.glob(f"{stage}*"):
                     shutil.rmtree(events)
 
-    def logger(self, stage: str) -> TensorBoardLogger:
-        return TensorBoardLogger(self.events, name="", version=stage, default_hp_metric=False)
-
-    def watch(self, title: str) -> Outputs:
-        stage = title.replace(" ", "-")
-        checkpoint = self.checkpoints / f"{stage}.ckpt"
-        return Outputs(title, self.logger(stage), [Checkpoint(checkpoint)], checkpoint if checkpoint.exists() else None)
+    def outputs(self, stage: str) -> Outputs:
+        stage = stage.replace(" ", "-")
+        outputs, checkpoint = composed.outputs(self.config, stage), self.checkpoints / f"{stage}.ckpt"
+        outputs.callbacks.append(Checkpoint(checkpoint))
+        outputs.resume_from, outputs.source = checkpoint if checkpoint.exists() else None, self.source
+        self.logger = outputs.logger if stage == "train" else self.logger
+        return outputs
 
     def finish(self, recommender: Recommender) -> None:
         """An earlier run's files are replaced only once all the new ones are written."""
         with replacing(self.path / "metrics.json") as metrics, replacing(self.path / "config.yaml") as config:
             metrics.write_text(json.dumps(recommender.metrics, indent=2) + "\n")
-            config.write_text(OmegaConf.to_yaml(self.config), encoding="utf-8")
+            config.write_text(composed.to_yaml(self.config))
             recommender.save(self.path / FILE_NAME)
-        tensorboard.show(self.logger("train"), recommender, self.run_config.run.seed)
+        if logger := self.logger or composed.outputs(self.config, "train").logger:
+            log_results(logger, recommender, self.run_config.run.seed)
 
 
 def files_with_user_data(model: Path, including_model: bool) -> list[Path]:

@@ -14,9 +14,11 @@ from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.evaluation.evaluator import Evaluator, sample
+from penchant.evaluation.held_out import evaluator_for
+from penchant.evaluation.monitors import higher_is_better
 from penchant.models import Ensemble, Model
 from penchant.models.base.lifecycle import folded_in
-from penchant.models.base.ranker import Ranker
+from penchant.models.base.measuring import scorer_for
 from penchant.models.ensemble.blender import Blender, BlendRows, CrossFitted
 from penchant.models.ensemble.model import USERS_AT_ONCE
 from penchant.training import testing
@@ -34,7 +36,8 @@ log = logging.getLogger(__name__)
 class Blending(Learner):
     def __init__(self, run_config: RunConfig, dataset: Dataset, watch: Watcher) -> None:
         super().__init__(run_config, watch)
-        given: Any = run_config.settings
+        assert isinstance(run_config.model, Ensemble)
+        given = run_config.model.settings
         self.dataset, self.feedback = dataset, dataset.feedback
         configs = given.members or given.usual_members[self.feedback]
         self.settings = given.model_copy(update={"feedback": self.feedback, "members": configs})
@@ -62,9 +65,9 @@ class Blending(Learner):
         parts = [*self._blend_rows(ensemble, val), *self._blend_rows_of_folds(data, val, stage)]
         blend_rows = BlendRows(*map(torch.cat, zip(*parts, strict=True)))
 
-        return ensemble, self._blend(ensemble, blend_rows, evaluator)
+        return ensemble, self._blend(ensemble, blend_rows, val, evaluator)
 
-    def _blend(self, ensemble: Ensemble, blend_rows: BlendRows, evaluator: Evaluator) -> dict[str, float]:
+    def _blend(self, ensemble: Ensemble, blend_rows: BlendRows, val: HeldOut, evaluator: Evaluator) -> dict[str, float]:
         """Give the ensemble its blender, and return that kind's figures."""
         folds = 2 if len(blend_rows.users) > 200_000 else 4
         crossed = []
@@ -73,10 +76,10 @@ class Blending(Learner):
             crossed.append(self._blenders(ensemble, blend_rows.where(blend_rows.users % folds != fold)))
         for blend, title in BLENDS.items():
             ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
-            self.figures[title] = {"val": (figures := testing.figures(evaluator, ensemble))}
+            self.figures[title] = {"val": (figures := testing.measured(evaluator, ensemble, val))}
             log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
         best = self._best(list(BLENDS.values()), evaluator)
-        chosen = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
+        chosen: str = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
         log.info("Blending all of them")
         self.blenders = self._blenders(ensemble, blend_rows)
         self.settings = self.settings.model_copy(update={"blender": chosen})
@@ -85,7 +88,7 @@ class Blending(Learner):
         return self.figures[BLENDS[chosen]]["val"]
 
     def _best(self, names: list[str], evaluator: Evaluator) -> str:
-        return (max if evaluator.higher_is_better else min)(
+        return (max if higher_is_better(evaluator.monitor) else min)(
             names, key=lambda name: self.figures[name]["val"][evaluator.monitor]
         )
 
@@ -116,10 +119,12 @@ class Blending(Learner):
             pool = ensemble.pool(users)
             places, items = pool.items.rows, pool.items.indices
             unseen = kernels.find(ensemble.data.seen, users[places], items) < 0
-            liked = kernels.find(rows.positives, users[places], items) >= 0
-            kept = unseen & (pool.items.sum_rows(liked.float()) > 0)[places]  # a pool with no like shows no order
+            positive = kernels.find(rows.positives, users[places], items) >= 0
+            kept = (
+                unseen & (pool.items.sum_rows(positive.float()) > 0)[places]
+            )  # a pool with no positive shows no order
             inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
-            yield kernels.moved(BlendRows(inputs, liked[kept].float(), users[places[kept]]), "cpu")
+            yield kernels.moved(BlendRows(inputs, positive[kept].float(), users[places[kept]]), "cpu")
 
     def _blenders(self, ensemble: Ensemble, blend_rows: BlendRows) -> dict[str, Blender]:
         columns, chance = ensemble.member_columns, self.feedback != "ratings"
@@ -133,27 +138,31 @@ class Blending(Learner):
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
 
     def fit(self, data: Interactions, stage: str) -> Model:
-        if not self.blenders and (split := holdout.split(self.dataset, self.config.run.seed, always_validate=True)):
-            evaluator = testing.evaluator_for(split.val, split.train, self.feedback, self.config.device, final=False)
+        if not self.blenders and (
+            split := self.config.datamodule.split(self.dataset, self.config.run.seed, always_validate=True)
+        ):
+            evaluator = evaluator_for(
+                split.val, split.train, self.feedback, self.config.device, self.config.evaluation, final=False
+            )
             if evaluator is not None:
                 self.validate(split.train, split.val, evaluator, stage)
                 stage = "refit"
         ensemble = self._ensemble_on(data, stage)
         if not self.blenders:
             log.warning("There are too few rows to fit a blender on, so the members are averaged.")
-        ensemble.blender = self.blenders[self.settings.blender] if self.blenders else ensemble.averaging_blender()
+        ensemble.blender = self.blenders[str(self.settings.blender)] if self.blenders else ensemble.averaging_blender()
         return ensemble
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
         log.info("Testing each blend")
         results, chosen = super().test(model, held_out), model.blender
-        evaluator = testing.evaluator_for(held_out, model.data, self.feedback, model.device, final=True)
+        evaluator = evaluator_for(held_out, model.data, self.feedback, model.device, self.config.evaluation, final=True)
         if evaluator is not None and self.blenders:
             best = model.listed[list(self.members).index(self.best_member)]
-            self.figures[self.best_member]["test"] = evaluator.measure(Ranker(best))
+            self.figures[self.best_member]["test"] = evaluator.measure(scorer_for(best, held_out))
             for blend, blender in self.blenders.items():
                 model.blender = blender
-                figures = results["test"] if blender is chosen else evaluator.measure(Ranker(model))
+                figures = results["test"] if blender is chosen else evaluator.measure(scorer_for(model, held_out))
                 self.figures[BLENDS[blend]]["test"] = figures
             model.blender = chosen
         return results

@@ -3,6 +3,7 @@
 import signal
 import threading
 from pathlib import Path
+from pickle import UnpicklingError
 from time import monotonic
 from typing import Any
 
@@ -38,7 +39,12 @@ class CheckpointFile(TorchCheckpointIO):
     def load_checkpoint(self, path: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         if ranks.rank():
             return ranks.receive()
-        checkpoint = super().load_checkpoint(path, *arguments, **keywords)
+        try:
+            checkpoint = super().load_checkpoint(path, *arguments, **keywords)
+        except RuntimeError, EOFError, OSError, UnpicklingError:
+            raise InputError(
+                f"{path} is damaged. Delete it, and resume=true repeats that fit from its start."
+            ) from None
         if len(others := checkpoint.pop("other_ranks")) != ranks.count() - 1:
             raise InputError(f"{path} is of a job with {len(others) + 1} ranks. Resume it with as many.")
         for rank, state in enumerate(others, 1):

@@ -62,12 +62,12 @@ def free_bytes(device: torch.device) -> float:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-def refuse_if_too_large(kind: type[Model], settings: Any, data: Interactions, device: torch.device) -> None:
+def refuse_if_too_large(model: Model, data: Interactions, device: torch.device) -> None:
     """On a CPU this is the least that the job could take, so that none that fits is refused."""
-    weights = 4 * (data.user_count + data.item_count) * getattr(settings, "factors", 0)
-    working = kind.training_bytes(data, settings)
+    weights = 4 * (data.user_count + data.item_count) * getattr(model.settings, "factors", 0)
+    working = model.training_bytes(data)
     if device.type == "cpu":
-        needed, elsewhere = weights * (1 if settings.optimizer == "fused" else 3) + working, "or a larger machine"
+        needed, elsewhere = weights * (1 if model.fused else 3) + working, "or a larger machine"
     else:
         needed = WEIGHT_COPIES * weights + working + BYTES_PER_INTERACTION * len(data) + WORKING_BYTES
         elsewhere = "a larger card, or the CPU with trainer.accelerator=cpu"

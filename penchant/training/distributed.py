@@ -1,28 +1,29 @@
-"""One fit on several ranks. The first sets the starting point from all rows, and each then trains on its share."""
+"""One fit on several ranks. The first sets the starting point from all rows, and each then trains on its shard."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+from lightning import Callback
 from torch import Tensor
 
+from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.shards import shards
 from penchant.errors import InputError
 from penchant.evaluation.evaluator import Evaluator
-from penchant.kernels import Sparse, moved, ranks
+from penchant.kernels import moved, ranks
 from penchant.models import Model
 from penchant.models.base.lifecycle import restored, take_weights
-from penchant.models.base.ranker import Ranker
 from penchant.training import launcher
 from penchant.training.checkpoints import Checkpoint
 from penchant.training.config import RunConfig
 from penchant.training.environment import world_size
-from penchant.training.fitting import Outputs, fit_model, new_model
+from penchant.training.fitting import Outputs, fit_model, new_model, planned_epochs
 from penchant.training.global_state import seeded
-from penchant.training.testing import AdaptedEvaluator
 
 MAX_RANKS = 256
 
@@ -38,34 +39,11 @@ def ranks_for(config: RunConfig) -> AbstractContextManager[None]:
         alone = "Leave trainer.devices and trainer.num_nodes at 1"
         if config.model.distributes is None:
             raise InputError(f"{config.name} cannot be distributed. {alone}, or choose ials, als, bpr, softmax or mf.")
-        if config.model.distributes == "solving" and config.settings.optimizer != "fused":
+        if config.model.distributes == "solving" and not config.model.fused:
             raise InputError(f"{config.name} can be distributed only with model.optimizer=fused.")
         if config.data.split == "users" or "max_time" in config.run.trainer:
             raise InputError(f"data.split=users and trainer.max_time need a single rank. {alone}.")
     return launcher.assembled(devices, nodes, config.device)
-
-
-class SharedScorer:
-    """Each rank scores its own users, so none is scored twice, and all get every answer."""
-
-    def __init__(self, ranker: Ranker) -> None:
-        assert ranker.model.data.shard is not None
-        self.ranker, self.bounds = ranker, ranker.model.data.shard.users
-
-    def _shared(self, users: Tensor, work: Callable[[Tensor], tuple[Tensor, ...]]) -> list[Tensor]:
-        owners = torch.bucketize(users.long(), users.new_tensor(self.bounds[1:-1]).long(), right=True)
-        ours = (owners == ranks.rank()).nonzero().squeeze(1)
-        parts = ranks.pooled(moved(work(ours), "cpu") if len(ours) else None)
-        back = owners.argsort(stable=True).argsort()
-        return [torch.cat(column).to(users.device)[back] for column in zip(*filter(None, parts), strict=True)]
-
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
-        return self._shared(
-            users, lambda n: (self.ranker.predict(users[n], items[n], None if times is None else times[n]),)
-        )[0]
-
-    def top_k(self, users: Tensor, k: int, seen: Sparse) -> list[Tensor]:
-        return self._shared(users, lambda n: self.ranker.top_k(users[n], k, seen))
 
 
 @dataclass
@@ -84,11 +62,12 @@ def _moved(evaluator: Evaluator, device: torch.device | str) -> Evaluator:
 
 
 def _fit_shard(job: Job) -> tuple[Model, int]:
-    evaluator = (
-        None if job.evaluator is None else AdaptedEvaluator(_moved(job.evaluator, job.config.device), SharedScorer)
+    datamodule = job.config.datamodule.with_parts(
+        job.data, None, job.evaluator and _moved(job.evaluator, job.config.device)
     )
-    start = partial(take_weights, weights=job.weights)
-    model, epochs = fit_model(job.config, job.data, job.epochs, evaluator, job.outputs, start)
+    model, epochs = fit_model(
+        job.config, datamodule, job.epochs, job.outputs, partial(take_weights, weights=job.weights)
+    )
     if model.distributes == "merging":
         _pool_users(model)
     return model, epochs
@@ -104,31 +83,35 @@ def _pool_users(model: Model) -> None:
             table.data[rows] = ranks.add_up(table.data[rows] * ours.view(-1, *[1] * (table.dim() - 1)))
 
 
-def _jobs(
-    config: RunConfig, data: Interactions, epochs: int | None, evaluator: Evaluator | None, outputs: Outputs
-) -> Iterator[Job]:
+def _jobs(config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs) -> Iterator[Job]:
+    assert datamodule.train is not None
+    data, evaluator = datamodule.train, datamodule.validator
     host = replace(config, run=config.run.model_copy(update={"trainer": {"accelerator": "cpu"}}))
     with seeded(config.run.seed, config.run.deterministic, host.device):
         whole = new_model(host, data)
-    config = replace(config, settings=whole.settings, data=config.data.without_sources())
+    config = replace(config, model=whole.unattached(), datamodule=copy(config.datamodule))
+    config.datamodule.settings = config.data.without_sources()  # which may be a whole table
     epochs, evaluator = (
-        whole.planned_epochs(epochs, evaluator is not None),
+        planned_epochs(whole, epochs, bool(evaluator)),
         evaluator and _moved(evaluator.portable(), "cpu"),
     )
-    checkpoints = [each for each in outputs.callbacks if isinstance(each, Checkpoint)]
-    silent = Outputs(callbacks=list(checkpoints), resume_from=outputs.resume_from)
-    for rank, shard in enumerate(shards(data, ranks.count(), config.model.distributes == "solving")):
+    checkpoints: list[Callback] = [each for each in outputs.callbacks if isinstance(each, Checkpoint)]
+    silent = replace(outputs, logger=None, callbacks=checkpoints, source=None)
+    for rank, shard in enumerate(shards(data, ranks.count(), whole.distributes == "solving")):
         if not len(shard.positives.indices if whole.feedback == "implicit" else shard):
             raise InputError(f"There are too few users to share between {ranks.count()} ranks. Use fewer.")
         yield Job(config, shard, whole.state_dict(), epochs, evaluator, silent if rank else outputs)
 
 
 def fit_on_all_ranks(
-    config: RunConfig, data: Interactions, epochs: int | None, evaluator: Evaluator | None, outputs: Outputs
+    config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs
 ) -> tuple[Model, int]:
     """As `fit_model`, which it is when there is one rank."""
     if ranks.count() == 1:
-        return fit_model(config, data, epochs, evaluator, outputs)
-    with launcher.working(_fit_shard, _jobs(config, data, epochs, evaluator, outputs)) as job:
+        return fit_model(config, datamodule, epochs, outputs)
+    assert datamodule.train is not None
+    with launcher.working(_fit_shard, _jobs(config, datamodule, epochs, outputs)) as job:
         model, epochs = _fit_shard(job)
-    return restored(config.model, data, model.settings, model.state_dict()).place(config.device), epochs
+    return restored(type(model), datamodule.train, dict(model.settings), model.state_dict()).place(
+        config.device
+    ), epochs

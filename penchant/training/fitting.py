@@ -10,113 +10,139 @@ from typing import Any
 import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.callbacks import ModelCheckpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
 from lightning.pytorch.plugins.environments import LightningEnvironment
 
+from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.source import Source
 from penchant.errors import InputError, suggest
-from penchant.evaluation.evaluator import Evaluator
 from penchant.kernels import ranks
 from penchant.models import Model
-from penchant.models.base.averaging import Averaging
 from penchant.models.base.merging import Merging
 from penchant.training.checkpoints import CheckpointFile
 from penchant.training.config import RunConfig
 from penchant.training.devices import refuse_if_too_large
-from penchant.training.global_state import quiet_lightning, seeded
-from penchant.training.progress import EpochBar, Throughput
+from penchant.training.global_state import SeedEachEpoch, quiet_lightning, seeded
 from penchant.training.stopping import StopAtBest
 
 STEP_COST, CHECK_COST = 30_000, 150_000  # Lightning's overheads, in training examples
+STOCK_FEATURES = {  # off unless a callback asks for them
+    "enable_checkpointing": ModelCheckpoint,
+    "enable_progress_bar": ProgressBar,
+    "enable_model_summary": ModelSummary,
+}
 
 
 @dataclass
 class Outputs:
-    """Where a fit reports. By default, nowhere."""
+    """How a fit is run and where it reports. By default, nowhere."""
 
-    title: str | None = None  # of the progress bar
+    trainer_class: Callable[..., Trainer] = Trainer
+    trainer_settings: dict[str, Any] = field(default_factory=dict)
     logger: Logger | None = None
     callbacks: list[Callback] = field(default_factory=list)
     resume_from: Path | None = None
+    source: Source | None = None  # the ids, without which a checkpoint can only resume
 
 
-Watcher = Callable[[str], Outputs]
+type Watcher = Callable[[str], Outputs]  # from the name of a stage
 
 
 def new_model(config: RunConfig, data: Interactions, start: Callable[[Model], None] | None = None) -> Model:
     """`start` sets the first weights, in place of `initialize`."""
-    refuse_if_too_large(config.model, config.settings, data, config.device)
-    model = config.model(data, config.settings)
-    (start or config.model.initialize)(model.place(config.device))
+    refuse_if_too_large(config.model, data, config.device)
+    model = config.model.unattached().attach(data).place(config.device)
+    (start or type(model).initialize)(model)
     return model
 
 
 def fit_model(
     config: RunConfig,
-    data: Interactions,
+    datamodule: DataModule,
     epochs: int | None,
-    evaluator: Evaluator | None,
     outputs: Outputs,
     start: Callable[[Model], None] | None = None,
-    warm: bool = False,
 ) -> tuple[Model, int]:
-    """Train for `epochs`, or until the exam stops improving. Returns the model and the epochs that it holds.
+    """Train a new model on `datamodule.train`, for `epochs` or until validation stops improving.
 
-    `warm` says that `start` sets trained weights.
+    Returns the model, and the number of epochs that its weights have had.
     """
+    assert datamodule.train is not None
     with seeded(config.run.seed, config.run.deterministic, config.device), quiet_lightning():
-        model = new_model(config, data, start)
+        model = new_model(config, datamodule.train, start)
         if not model.max_epochs:
-            return model, 0
-        datamodule = model.datamodule()
-        datamodule.seed, datamodule.evaluator = config.run.seed, evaluator
-        examples, epochs = int(data.total(datamodule.examples)), model.planned_epochs(epochs, evaluator is not None)
+            return model.eval(), 0
+        datamodule.source, datamodule.order_seed = outputs.source, config.run.seed + (ranks.rank() << 64)
+        datamodule.prepare_for(model)
 
-        callbacks = [*outputs.callbacks, Throughput(examples)]
-        if data.shard and model.distributes == "merging":
-            datamodule.seed += ranks.rank() << 64
-            datamodule.cut_into(model.merges_per_epoch)
-            callbacks.insert(0, Merging(model.merges_per_epoch))
-        if model.settings.averaging:
-            callbacks.append(Averaging(warm))
-        if outputs.title:
-            callbacks.append(EpochBar(outputs.title, epochs, evaluator.monitor if evaluator else None))
-        # Spacing comes from sizes and not from a clock, so that a run repeats.
-        spacing = (
-            ceil(2 * (evaluator.cost + CHECK_COST) / (examples * model.example_cost + STEP_COST)) if evaluator else 1
-        )
-        spacing = min(spacing, model.patience, epochs or model.max_epochs)
+        epochs = planned_epochs(model, epochs, datamodule.validator is not None)
+        spacing = _validation_spacing(model, datamodule)
+        callbacks: list[Callback] = [SeedEachEpoch(datamodule.order_seed)]
+        if model.data.shard and model.distributes == "merging":
+            assert datamodule.train_loader is not None
+            datamodule.train_loader.cut_into(model.merges_per_epoch)
+            callbacks.append(Merging(model.merges_per_epoch))
         stopper = None
-        if evaluator and epochs is None:
-            stopper = StopAtBest(evaluator.monitor, evaluator.higher_is_better, max(model.patience, 2 * spacing))
-            callbacks.insert(0, stopper)
+        if datamodule.validator and epochs is None:
+            callbacks.append(stopper := StopAtBest(datamodule.validator.monitor, max(model.patience, 2 * spacing)))
 
+        ceiling = outputs.trainer_settings.get("max_epochs") or -1
+        limit = epochs or model.max_epochs if ceiling < 0 else min(epochs or ceiling, ceiling)
         trainer = _trainer(
-            config.run.trainer | {"accelerator": config.device.type},
-            config.device,
-            max_epochs=epochs or model.max_epochs,
-            check_val_every_n_epoch=spacing,
-            limit_val_batches=None if evaluator else 0,
-            callbacks=callbacks,
-            logger=outputs.logger or False,
+            outputs, config.device, callbacks, limit, min(spacing, limit) if datamodule.validator else None
         )
         trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
-        model.trainer = None
-    model.to(config.device).eval()  # Lightning has moved the weights to the host
-    return model, stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
+        model.trainer = datamodule.trainer = None
+    return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
 
 
-def _trainer(settings: dict[str, Any], device: torch.device, **ours: Any) -> Trainer:
-    """Of one device: ranks exchange what they must themselves, where DDP would sum every gradient at each step."""
-    known = inspect.signature(Trainer).parameters
+def planned_epochs(model: Model, asked: int | None, validates: bool) -> int | None:
+    """None is until validation stops improving."""
+    return asked or (None if validates and model.stops_early else min(model.default_epochs, model.max_epochs))
+
+
+def _validation_spacing(model: Model, datamodule: DataModule) -> int:
+    """Epochs between validations, so that they take less time than training. It uses no clock, so a run repeats."""
+    assert datamodule.train_loader is not None
+    if datamodule.validator is None:
+        return 1
+    epoch_cost = model.data.total(datamodule.train_loader.examples) * model.example_cost + STEP_COST
+    return min(ceil(2 * (datamodule.validator.cost + CHECK_COST) / epoch_cost), model.patience)
+
+
+def _trainer(
+    outputs: Outputs, device: torch.device, ours: list[Callback], max_epochs: int, validate_every: int | None
+) -> Trainer:
+    """A trainer of one device. Ranks exchange what they must themselves, where DDP would sum every gradient."""
+    settings, known = outputs.trainer_settings, inspect.signature(Trainer).parameters
     for name in settings.keys() - known:
         raise InputError(f"There is no setting trainer.{name}. {suggest(name, known)}")
-    alone = {"devices": [device.index] if device.type == "cuda" else 1, "num_nodes": 1}
-    settings = settings | alone | {"plugins": [CheckpointFile(), LightningEnvironment()]}
-    plain: dict[str, Any] = {"enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
-    plain |= {"num_sanity_val_steps": 0, "inference_mode": False}
-    arguments: dict[str, Any] = {**plain, **ours, **settings}
+    callbacks = [*_as_list(settings.get("callbacks")), *outputs.callbacks]
+    if validate_every is None:  # as in a refit
+        callbacks = [each for each in callbacks if not str(getattr(each, "monitor", "")).startswith("val/")]
+    defaults = {
+        **{name: any(isinstance(each, kind) for each in callbacks) for name, kind in STOCK_FEATURES.items()},
+        "logger": outputs.logger or False,
+        "check_val_every_n_epoch": validate_every or 1,
+        "num_sanity_val_steps": 0,
+        "enable_autolog_hparams": False,
+        "inference_mode": False,
+    }
+    fixed = {
+        "accelerator": device.type,
+        "devices": [device.index] if device.type == "cuda" else 1,
+        "num_nodes": 1,
+        "max_epochs": max_epochs,
+        "callbacks": [*ours, *callbacks],
+        "plugins": [CheckpointFile(), LightningEnvironment(), *_as_list(settings.get("plugins"))],
+    }
     try:
-        return Trainer(**arguments)
+        return outputs.trainer_class(**defaults | settings | fixed)
     except (MisconfigurationException, ValueError, TypeError) as error:
         raise InputError(f"A trainer setting is not valid: {error}") from None
+
+
+def _as_list(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value] * (value is not None)

@@ -7,11 +7,14 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
+import numpy as np
 import torch
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.exceptions import SIGTERMException
 
-from penchant.datamodules.base import seed_torch
 from penchant.datamodules.data.cgroups import cpu_quota
 from penchant.errors import Interrupted
 
@@ -32,6 +35,39 @@ def thread_limit(threads: int | None) -> Iterator[None]:
         yield
     finally:
         torch.set_num_threads(before)
+
+
+def seed_torch(seed: int, device: torch.device) -> None:
+    """`torch.manual_seed` would also seed the GPUs that are not in use."""
+    torch.default_generator.manual_seed(seed)
+    if device.type == "cuda":
+        torch.cuda.manual_seed(seed)
+
+
+class SeedEachEpoch(Callback):
+    """A model's own random draws, such as dropout, then repeat after a resume."""
+
+    def __init__(self, seed: int) -> None:
+        self.seed = seed
+
+    def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
+        seed_torch(
+            int(np.random.SeedSequence([self.seed, trainer.current_epoch, 1]).generate_state(1)[0]), module.device
+        )
+
+
+@contextmanager
+def as_first_rank() -> Iterator[None]:
+    """Lightning takes its rank from SLURM_PROCID even in an ordinary job, and its loggers write only on rank 0.
+
+    This sets the rank as its strategies do.
+    """
+    decorator: Any = rank_zero_only
+    before, decorator.rank = decorator.rank, 0
+    try:
+        yield
+    finally:
+        decorator.rank = before
 
 
 @contextmanager

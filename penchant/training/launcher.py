@@ -6,6 +6,7 @@ So ranks never differ in their settings, and only one reads the data or writes a
 import atexit
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -30,6 +31,10 @@ STARTING, WAITING = timedelta(minutes=5), timedelta(hours=12)  # the first rank 
 
 
 def _join(cuda: bool, **rendezvous: Any) -> None:
+    if rendezvous or os.environ.get("LOCAL_WORLD_SIZE") == str(world_size()):
+        # gloo has no authentication, and ranks unpickle what they receive. On one machine nobody else need reach them.
+        loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
+        os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
     dist.init_process_group("gloo", timeout=STARTING, **rendezvous)
     ranks.groups["cpu"] = dist.new_group(backend="gloo", timeout=WAITING)
     [cuda, *_] = ranks.pooled(cuda)
@@ -104,7 +109,7 @@ def assembled(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
     if started > 1 and (started % nodes or (devices > 1 and devices * nodes != started)):
         raise InputError(f"torchrun started {started} ranks, and not trainer.devices × trainer.num_nodes.")
     if cuda and devices > torch.cuda.device_count():
-        raise InputError(f"{devices} devices were asked for, but torch finds {torch.cuda.device_count()} cards.")
+        raise InputError(f"{devices} devices were asked for, but torch finds {torch.cuda.device_count()} GPUs.")
     if started == devices == 1:
         yield
         return

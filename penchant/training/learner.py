@@ -1,4 +1,4 @@
-"""What a run asks of a model: a fit that validation stops, a test, and a fit for as long again on other rows."""
+"""The steps of a run for one model. `Blending` has the same steps for an ensemble."""
 
 from typing import Any
 
@@ -13,22 +13,27 @@ from penchant.training.fitting import Watcher
 
 
 class Learner:
+    """Remembers what validation chose, so that a later fit on more rows repeats it."""
+
     def __init__(self, config: RunConfig, watch: Watcher) -> None:
         self.config, self.watch, self.epochs = config, watch, config.run.epochs
 
     def validate(
         self, data: Interactions, val: HeldOut, evaluator: Evaluator, stage: str
     ) -> tuple[Model, dict[str, float]]:
-        """The model and its figures."""
-        model, self.epochs = fit_on_all_ranks(self.config, data, self.epochs, evaluator, self.watch(stage))
-        return model, testing.figures(evaluator, model)
+        """Fit until validation stops improving. Returns the model and its validation metrics."""
+        datamodule = self.config.datamodule.with_parts(data, val, evaluator)
+        model, self.epochs = fit_on_all_ranks(self.config, datamodule, self.epochs, self.watch(stage))
+        return model, testing.measured(evaluator, model, val)
 
     def fit(self, data: Interactions, stage: str) -> Model:
-        model, self.epochs = fit_on_all_ranks(self.config, data, self.epochs, None, self.watch(stage))
+        """Fit for as many epochs as validation chose, or else the model's default."""
+        datamodule = self.config.datamodule.with_parts(data)
+        model, self.epochs = fit_on_all_ranks(self.config, datamodule, self.epochs, self.watch(stage))
         return model
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
-        return testing.test(model, held_out)
+        return testing.test(model, held_out, self.config.evaluation)
 
     def summary(self) -> dict[str, Any]:
         return {"epochs": self.epochs}

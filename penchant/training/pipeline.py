@@ -1,63 +1,88 @@
-"""A training run: fit and stop on validation, test beside a baseline, and refit on every row."""
+"""A training run, from top to bottom: read, split, fit, test, refit and save."""
 
 import logging
 from time import perf_counter
-from typing import Any
+from typing import Any, Protocol
 
 from penchant.datamodules.data import holdout
 from penchant.datamodules.data.dataset import Dataset
-from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.holdout import Split
 from penchant.errors import InputError
+from penchant.evaluation.held_out import evaluator_for
 from penchant.models import Ensemble
+from penchant.models.base.abilities import FoldIn
+from penchant.models.base.lifecycle import with_history
 from penchant.serving.recommender import Recommender
 from penchant.storage.model_file import Contents
-from penchant.training import testing
 from penchant.training.blending import Blending
 from penchant.training.config import RunConfig
-from penchant.training.data_summary import summarize
-from penchant.training.fitting import Outputs, Watcher
+from penchant.training.data_summary import describe_data, summarize
+from penchant.training.fitting import Outputs
 from penchant.training.learner import Learner
 
 log = logging.getLogger(__name__)
 
 
-def train(
-    config: RunConfig, dataset: Dataset, split: holdout.Split | None, watch: Watcher = lambda _: Outputs()
-) -> Recommender:
-    """With no split, the model just trains on every row."""
-    started, model = perf_counter(), None
-    metrics: dict[str, Any] = {"model": config.name, "data": summarize(dataset, split)}
-    learner = Blending(config, dataset, watch) if issubclass(config.model, Ensemble) else Learner(config, watch)
-    if split and split.method == "users":
-        testing.require_fold_in(config.model)
-    validation = split and testing.evaluator_for(split.val, split.train, dataset.feedback, config.device, final=False)
-    if split and validation:
-        model, figures = learner.validate(_trainable(split.train, dataset), split.val, validation, "train")
-        metrics |= {"split": split.method, "val": figures}
-        if split.test:
-            metrics |= learner.test(model, split.test)
+class Destination(Protocol):
+    """Where a run's logs, checkpoints and results go, such as a `RunFolder`."""
 
+    def begin(self, dataset: Dataset) -> None: ...
+
+    def outputs(self, stage: str) -> Outputs: ...
+
+    def finish(self, recommender: Recommender) -> None: ...
+
+
+def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | None]:
+    """The data and its split, which is None if there is nothing to validate on. A search reads once for all trials."""
+    if config.data.split == "users" and config.model.max_epochs and not isinstance(config.model, FoldIn):
+        raise InputError(f"{config.name} cannot fit new users, as data.split=users needs. Try ials, or another split.")
+    dataset = config.dataset()
+    split = config.datamodule.split(dataset, config.run.seed) if hold_out else None
+    describe_data(dataset, split)
+    return dataset, split
+
+
+def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destination | None = None) -> Recommender:
+    """With no split, the model just trains on every row. With no `out`, nothing is written."""
+    if out:
+        out.begin(dataset)
+    started, model, watch = perf_counter(), None, out.outputs if out else lambda stage: Outputs()
+    learner = Blending(config, dataset, watch) if isinstance(config.model, Ensemble) else Learner(config, watch)
+    evaluation = {"k": config.evaluation.k, "monitor": config.evaluation.monitor_for(dataset.feedback)}
+    metrics: dict[str, Any] = {"model": config.name, "data": summarize(dataset, split), "eval": evaluation}
+
+    # Fit on the training part, and stop on the validation part.
+    validator = split and evaluator_for(
+        split.val, split.train, dataset.feedback, config.device, config.evaluation, False
+    )
+    if split and validator:
+        model, validation = learner.validate(holdout.trainable(split.train, dataset), split.val, validator, "train")
+        metrics |= {"split": split.method, "val": validation}
+
+    # Test. The validation rows came earlier, so they join each user's history, but are not trained on.
+    if model and split and split.test:
+        model = model if split.test.by_fold_in else with_history(model, split.test.known)
+        metrics |= learner.test(model, split.test)
+
+    # Refit on every row, with what validation chose.
     if model is None or config.run.refit:
         stage, model = "refit" if model else "train", None  # frees the first model
-        model = learner.fit(_trainable(dataset.everything(), dataset), stage)
-    if not validation and config.run.epochs is None and model.max_epochs > 1:
+        model = learner.fit(holdout.trainable(dataset.everything(), dataset), stage)
+    if not validator and config.run.epochs is None and model.max_epochs > 1:
         reason = "data.split=none" if dataset.split_method == "none" else "too few rows to validate on"
         log.warning(f"Trained for the default {learner.epochs} epochs on all rows: {reason}.")
+
+    # A test file was no part of any fit, so it tests the final model.
     if dataset.test:
-        held_out = holdout.test_file(
-            dataset, model.data if config.run.refit or not validation else dataset.everything()
-        )
-        metrics |= learner.test(model, held_out)
-    metrics |= learner.summary() | {
-        "settings": model.settings.model_dump(mode="json"),
-        "seconds": round(perf_counter() - started, 3),
-    }
+        model = model if config.run.refit or not validator else with_history(model, dataset.everything())
+        metrics |= learner.test(model, holdout.test_file(dataset, model.data))
+
+    # Save.
+    metrics |= learner.summary() | {"settings": model.settings.model_dump(mode="json")}
+    metrics["seconds"] = round(perf_counter() - started, 3)
     contents = Contents(model, dataset.users, dataset.items, metrics, dataset.settings.without_sources())
-    return Recommender(contents, config.run.threads)
-
-
-def _trainable(data: Interactions, dataset: Dataset) -> Interactions:
-    if dataset.feedback == "implicit" and not len(data.positives.indices):
-        bound = "above 0" if data.min_value is None else f"above 0 and at least data.min_value={data.min_value:g}"
-        raise InputError(f"{dataset.label} has no likes to train on: no value is {bound}.")
-    return data
+    recommender = Recommender(contents, config.run.threads)
+    if out:
+        out.finish(recommender)
+    return recommender

@@ -1,18 +1,18 @@
-"""What comes before training: threads, ranks and the data."""
+"""What comes before training: threads, ranks, and advice for a run that is cut short."""
 
+import errno
 import logging
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from penchant.datamodules.data import holdout
-from penchant.datamodules.data.dataset import Dataset
 from penchant.errors import InputError, Interrupted, RankLost
 from penchant.training.config import RunConfig
-from penchant.training.data_summary import describe_data
 from penchant.training.distributed import ranks_for
-from penchant.training.global_state import stoppable, thread_limit
+from penchant.training.global_state import as_first_rank, stoppable, thread_limit
+
+DISK_FULL = errno.ENOSPC, errno.EDQUOT, errno.EFBIG
 
 log = logging.getLogger(__name__)
 
@@ -29,17 +29,14 @@ def resumable(out: Path) -> Iterator[None]:
         raise
     except RankLost as error:
         raise RankLost(f"{error} {advice}") from None
-    except BrokenPipeError:
-        raise
-    except OSError as error:  # such as TensorBoard's, on a full disk
+    except OSError as error:
+        if error.errno not in DISK_FULL and not Path(str(error.filename)).is_relative_to(out):
+            raise  # it may be from a user's own model
         raise InputError(f"{out} cannot be written: {error.strerror or error}. {advice}") from None
 
 
 @contextmanager
-def prepared(run_config: RunConfig, out: Path) -> Iterator[tuple[Dataset, holdout.Split | None]]:
-    """The data, read and accounted for, with the threads and ranks to train on it."""
-    with thread_limit(run_config.run.threads), resumable(out), ranks_for(run_config):
-        dataset = run_config.dataset()
-        split = holdout.split(dataset, run_config.run.seed)
-        describe_data(dataset, split)
-        yield dataset, split
+def prepared(config: RunConfig, out: Path) -> Iterator[None]:
+    """The threads and ranks to train with. `out` is the folder that the user named."""
+    with thread_limit(config.run.threads), as_first_rank(), resumable(out), ranks_for(config):
+        yield

@@ -1,5 +1,6 @@
-"""Callbacks that show a run: a progress bar, and throughput for TensorBoard."""
+"""Callbacks that show a run: a progress bar, and throughput for the logger."""
 
+from datetime import timedelta
 from time import perf_counter
 from typing import Any
 
@@ -7,25 +8,32 @@ from lightning import Callback, LightningModule, Trainer
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
+from penchant.training.stopping import StopAtBest
+
 SECONDS_BETWEEN_LINES = 10  # in a log, where no bar moves
 
 
 class EpochBar(Callback):
     """One bar for the whole fit, on stderr. Lightning's own restarts with each epoch, which may last 2 ms."""
 
-    def __init__(self, title: str, epochs: int | None, monitor: str | None) -> None:
-        columns = (TextColumn(f"{title:<9}"), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}"))
+    def __init__(self, title: str) -> None:
+        columns = TextColumn(f"{title:<9}"), BarColumn(20), TimeElapsedColumn(), TextColumn("{task.description}")
         self.progress = Progress(*columns, console=Console(stderr=True), refresh_per_second=4)
-        self.task = self.progress.add_task("starting (the first run also compiles the kernels)", total=epochs)
+        self.task = self.progress.add_task("starting (the first run also compiles the kernels)", total=None)
         self.title, self.printed_at = title, perf_counter()
-        self.shown = ["train/loss", f"val/{monitor}"]
 
-    def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
+    def on_train_start(self, trainer: Any, module: LightningModule) -> None:
+        validator = trainer.datamodule.validator
+        self.shown = ["train/loss", *([f"val/{validator.monitor}"] if validator else [])]
+        if not any(isinstance(each, StopAtBest) for each in trainer.callbacks):
+            self.progress.update(self.task, total=trainer.max_epochs)
         self.progress.start()
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics, epochs = trainer.callback_metrics, trainer.current_epoch + 1
         figures = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
+        if (left := self.progress.tasks[0].time_remaining or 0) > 2:
+            figures.append(f"{timedelta(seconds=left)} left")
         self.progress.update(
             self.task, completed=epochs, description=(line := "  ".join([f"epoch {epochs}", *figures]))
         )
@@ -44,13 +52,10 @@ class EpochBar(Callback):
 class Throughput(Callback):
     """Logs examples a second, sampling included and validation left out."""
 
-    def __init__(self, examples: int) -> None:
-        self.examples, self.started = examples, 0.0
-
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.started = perf_counter()
 
-    def on_train_batch_end(self, trainer: Trainer, module: LightningModule, *_: Any) -> None:
-        if trainer.is_last_batch and trainer.logger:
-            speed = self.examples / (perf_counter() - self.started)
+    def on_train_batch_end(self, trainer: Trainer, module: Any, outputs: Any, batch: Any, batch_idx: int) -> None:
+        if batch_idx + 1 == trainer.num_training_batches and trainer.logger:
+            speed = module.examples_in_epoch / (perf_counter() - self.started)
             trainer.logger.log_metrics({"train/examples_per_second": speed}, trainer.current_epoch + 1)

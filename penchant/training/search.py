@@ -15,13 +15,16 @@ from optuna.storages.journal import JournalFileBackend, JournalFileOpenLock, Jou
 from optuna.trial import TrialState
 
 from penchant.errors import Diverged, InputError, TooLarge
-from penchant.evaluation.monitors import HIGHER_IS_BETTER, MONITORS
+from penchant.evaluation.monitors import higher_is_better
 from penchant.kernels import ranks
 from penchant.storage.run_folder import RunFolder, identity
+from penchant.training import composed
+from penchant.training.checkpoints import Checkpoint
 from penchant.training.config import RunConfig
 from penchant.training.fitting import Outputs
-from penchant.training.pipeline import train
+from penchant.training.pipeline import read, train
 from penchant.training.preparation import prepared
+from penchant.training.progress import EpochBar
 
 STARTUP_TRIALS = 8  # drawn at random, and never pruned
 ENDED = TrialState.COMPLETE, TrialState.PRUNED
@@ -34,12 +37,26 @@ class Pruning(Callback):
     """Ends a trial that trails most others at the same epoch, once it has had time to get going."""
 
     def __init__(self, trial: optuna.Trial, monitor: str) -> None:
-        self.trial, self.monitor = trial, monitor
+        self.trial, self.monitor = trial, f"val/{monitor}"
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        self.trial.report(float(trainer.callback_metrics[f"val/{self.monitor}"]), trainer.current_epoch)
+        self.trial.report(float(trainer.callback_metrics[self.monitor]), trainer.current_epoch)
         if trainer.current_epoch >= getattr(module, "patience", 0) and self.trial.should_prune():
             raise optuna.TrialPruned(f"pruned at epoch {trainer.current_epoch + 1}")
+
+
+class TrialFolder(RunFolder):
+    """A trial has no checkpoints and no progress bar, and may be pruned."""
+
+    def __init__(self, run_config: RunConfig, config: dict[str, Any], pruning: Pruning) -> None:
+        super().__init__(run_config, config)
+        self.pruning = pruning
+
+    def outputs(self, stage: str) -> Outputs:
+        outputs = super().outputs(stage)
+        outputs.callbacks = [each for each in outputs.callbacks if not isinstance(each, Checkpoint | EpochBar)]
+        outputs.callbacks += [self.pruning] * (stage == "train" and ranks.count() == 1)
+        return outputs
 
 
 def suggested(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
@@ -68,9 +85,9 @@ def folder_name(name: str, overrides: list[str]) -> str:
 
 
 class Search:
-    def __init__(self, name: str, config: dict[str, Any], overrides: list[str], out: Path) -> None:
+    def __init__(self, config: dict[str, Any], overrides: list[str], out: Path) -> None:
         """`out` is the user's, which holds this search's folder in a sweep."""
-        self.run_config, self.config, self.out = RunConfig.from_config(name, config), config, out
+        self.run_config, self.config, self.out = composed.run_config(config), config, out
         assert self.run_config.run.sweep is not None
         self.sweep, self.folder = self.run_config.run.sweep, Path(config["out"]).expanduser()
         self.overrides = _about_the_model(overrides)
@@ -78,14 +95,15 @@ class Search:
         self.is_shared = "sweep.worker" in fixed
         self.space = {name: values for name, values in self.run_config.search.items() if values and name not in fixed}
         if not self.space:
-            raise InputError(f"{name} has no setting left to search. List some under `search` in its config.")
+            raise InputError(f"{self.run_config.name} has no setting left to search. List some under `search`.")
 
     def run(self) -> float:
-        with prepared(self.run_config, self.out) as (self.dataset, split):
+        with prepared(self.run_config, self.out):
+            self.dataset, split = read(self.run_config)
             if split is None:
                 raise InputError("A search needs rows to validate on. Give more rows, a data.split or data.val_path.")
             self.split, self.dataset.test = replace(split, test=None), None  # no trial can be chosen by its test
-            self.monitor = MONITORS[self.dataset.feedback]
+            self.monitor = self.run_config.evaluation.monitor_for(self.dataset.feedback)
             study = self._study()
             if len(study.get_trials(False, ENDED)) < self.sweep.trials:
                 limit = optuna.study.MaxTrialsCallback(self.sweep.trials, (*ENDED, TrialState.RUNNING))
@@ -112,7 +130,7 @@ class Search:
         study = optuna.create_study(
             storage=storage,
             study_name="search",
-            direction="maximize" if self.monitor in HIGHER_IS_BETTER else "minimize",
+            direction="maximize" if higher_is_better(self.monitor) else "minimize",
             pruner=optuna.pruners.PercentilePruner(60, STARTUP_TRIALS, n_min_trials=3),
             load_if_exists=True,
         )
@@ -138,24 +156,18 @@ class Search:
         settings, config = {} if is_first else rounded(suggested(trial, self.space)), copy.deepcopy(self.config)
         config["model"] |= settings
         config |= {"out": str(self.folder / str(trial.number)), "refit": False, "resume": False, "overwrite": True}
-        run_config = RunConfig.from_config(self.run_config.name, config)
-        folder = RunFolder(run_config, config)
-        folder.begin(self.dataset.fingerprint())
-
-        def watch(stage: str) -> Outputs:
-            pruning: list[Callback] = [Pruning(trial, self.monitor)] if stage == "train" and ranks.count() == 1 else []
-            return Outputs(logger=folder.logger(stage), callbacks=pruning)
-
+        run_config = composed.run_config(config)
         tried = " ".join(f"{name}={value}" for name, value in settings.items()) or "the defaults"
         try:
-            recommender = train(run_config, self.dataset, self.split, watch)
+            recommender = train(
+                run_config, self.dataset, self.split, TrialFolder(run_config, config, Pruning(trial, self.monitor))
+            )
         except (Diverged, TooLarge, optuna.TrialPruned) as error:
             log.info(f"Trial {trial.number}, with {tried}: {error}")
             raise optuna.TrialPruned from None
-        folder.finish(recommender)
         value = recommender.metrics["val"][self.monitor]
         others = [other.values[0] for other in trial.study.get_trials(False, (TrialState.COMPLETE,))]
-        is_best = value == (max if self.monitor in HIGHER_IS_BETTER else min)([value, *others])
+        is_best = value == (max if higher_is_better(self.monitor) else min)([value, *others])
         log.info(f"Trial {trial.number}: {self.monitor} {value:.4f}{', the best yet,' * is_best} with {tried}")
         return value
 

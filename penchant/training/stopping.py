@@ -6,35 +6,40 @@ from typing import Any
 import torch
 from lightning import Callback, LightningModule, Trainer
 
+from penchant.evaluation.monitors import higher_is_better
+
 MIN_GAIN = 0.0005  # relative; a smaller gain is kept, but buys no more time
 
 
 class StopAtBest(Callback):
-    """Stops once validation has stalled, and leaves the module with its best weights.
+    """Stops once validation has stalled, and leaves the module with its best weights and buffers.
 
     The wait grows with the run, since a slow climb is noisier from one check to the next.
     The weights stay in memory, so that `penchant.fit` writes no file.
     """
 
-    def __init__(self, monitor: str, higher_is_better: bool, patience: int) -> None:
-        self.monitor, self.sign, self.patience = monitor, 1 if higher_is_better else -1, patience
+    def __init__(self, metric: str, patience: int) -> None:
+        self.monitor, self.sign, self.patience = f"val/{metric}", 1 if higher_is_better(metric) else -1, patience
         self.best_epochs = self.last_gain = 0
         self.best_score = self.score_at_last_gain = -math.inf
         self.best_weights: dict[str, torch.Tensor] = {}
 
     def on_validation_end(self, trainer: Trainer, module: LightningModule) -> None:
-        epochs, score = (trainer.current_epoch + 1, self.sign * float(trainer.callback_metrics[f"val/{self.monitor}"]))
+        if trainer.sanity_checking:
+            return
+        epochs, score = trainer.current_epoch + 1, self.sign * float(trainer.callback_metrics[self.monitor])
         if score > self.best_score:
             self.best_score, self.best_epochs = score, epochs
             self.best_weights.clear()  # first, or there would be three copies
-            self.best_weights = {name: weights.detach().clone() for name, weights in module.named_parameters()}
+            self.best_weights = {name: weights.clone() for name, weights in module.state_dict().items()}
         if score - MIN_GAIN * abs(score) > self.score_at_last_gain:
             self.score_at_last_gain, self.last_gain = score, epochs
         if epochs - self.last_gain >= max(self.patience, self.last_gain // 4):
             trainer.should_stop = True
 
     def teardown(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
-        pl_module.load_state_dict(self.best_weights, strict=False)
+        if self.best_weights:
+            pl_module.load_state_dict(self.best_weights)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name.startswith(("best", "last", "score"))}

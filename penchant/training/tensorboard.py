@@ -11,6 +11,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from torch.utils.tensorboard.summary import hparams
 
+from penchant.models.base.abilities import embeddings_of
 from penchant.serving.recommender import Recommender
 from penchant.serving.samples import samples
 
@@ -18,18 +19,8 @@ PROJECTED_ITEMS = 2000  # the most popular ones
 HISTOGRAM_VALUES = 100_000
 
 
-def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None:
+def show(logger: TensorBoardLogger, recommender: Recommender, settings: dict[str, Any]) -> None:
     metrics, model, writer = recommender.metrics, recommender.model, logger.experiment
-    parts = [(part, metrics.get(part, {})) for part in ("val", "test", "baseline")]
-    results = {
-        f"whole_run/{part}/{name}": value
-        for part, figures in parts
-        for name, value in figures.items()
-        if isinstance(value, float) and not name.endswith(("_low", "_high"))
-    }
-    _log_settings(writer, {"model": metrics["model"], **metrics["settings"], "seed": seed})
-    for name, value in (results | {"whole_run/epochs": metrics["epochs"]}).items():
-        writer.add_scalar(name, value, 0)
     for name, weights in model.named_parameters():
         if weights.numel():
             writer.add_histogram(
@@ -44,17 +35,17 @@ def show(logger: TensorBoardLogger, recommender: Recommender, seed: int) -> None
         for number, items in enumerate(samples(recommender, users=8, k=5).values(), 1)
     ]
     writer.add_text("sample recommendations", "\n".join(["| sample | items |", "|---|---|", *rows]))
+    _log_settings(writer, settings)  # after the text, which reopens the writer that the fit closed
     for name, curve in metrics.get("breakdown", {}).items():
         writer.add_image(f"test/{name}", _picture(name, curve), dataformats="HWC")
     with torch.no_grad():
-        factors = model.embeddings("item")
+        factors = embeddings_of(model, "item")
     if factors is not None and factors.shape[1] > 1:
         numbers = model.data.item_counts.argsort(descending=True, stable=True)[:PROJECTED_ITEMS]
         ids, titles = recommender.items.text.take(numbers.cpu().numpy()).to_pylist(), model.data.metadata.titles
         named = ids if titles is None else titles.take(numbers.cpu().numpy()).to_pylist()
         labels = [" ".join((title or item).split()) for title, item in zip(named, ids, strict=True)]
         writer.add_embedding(factors[numbers].detach().cpu(), labels, tag="items")
-    logger.finalize("success")
 
 
 def _log_settings(writer: Any, settings: dict[str, Any]) -> None:

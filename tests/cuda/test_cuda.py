@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 import penchant
 from penchant.datamodules.data.synthetic import generate
 from tests import HAS_GPU
-from tests.support import same_weights, untrained
+from tests.support import loader, same_weights, untrained
 
 needs_card = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 TINY = generate(users=40, items=52, events=1500)
@@ -37,8 +37,8 @@ def test_thousands_of_steps_on_one_item_do_not_overshoot(name, backend, monkeypa
     )
     settings = {"candidates": 1} if name == "bpr" else {"link": "identity", "learning_rate": 0.05}
     model = untrained(name, frame, factors=8, **settings)
-    model.setup("fit")
-    [batch] = model.datamodule().batches(0)
+    model.on_fit_start()
+    [batch] = loader(model).batches(0)
     with torch.no_grad():
         before = model.loss(batch)
         model.fused_step(batch)

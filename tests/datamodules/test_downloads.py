@@ -9,7 +9,7 @@ import pytest
 from omegaconf import OmegaConf
 
 from penchant import InputError
-from penchant.training.config import RunConfig
+from penchant.training.composed import run_config
 
 RATINGS = [(1, 1, 5, 881250949), (1, 2, 3, 881250950), (2, 1, 4, 881250951)]
 FLAGS = "|0|1" + "|0" * 17
@@ -34,8 +34,10 @@ def site(tmp_path):
 
 def preset(name, cache, *overrides, model="content"):
     with hydra.initialize_config_module("penchant.conf", version_base="1.3"):
-        config = hydra.compose("train", [f"data={name}", f"model={model}", f"data.cache={cache}", "out=x", *overrides])
-    return RunConfig.from_config(model, OmegaConf.to_container(config, resolve=True))
+        config = hydra.compose(
+            "train", [f"data={name}", f"model={model}", f"data.cache={cache}", "out=x", f"name={model}", *overrides]
+        )
+    return run_config(OmegaConf.to_container(config, resolve=True))
 
 
 @pytest.mark.parametrize("name", ARCHIVES)

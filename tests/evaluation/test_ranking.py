@@ -7,7 +7,7 @@ from torchmetrics.functional import retrieval
 from penchant.evaluation.ranking import RankingEvaluator
 from penchant.models import Model
 from penchant.models.base.ranker import Ranker
-from tests.support import dataset, plays, sparse
+from tests.support import interactions, sparse
 
 
 class Lookup(Model):
@@ -16,7 +16,7 @@ class Lookup(Model):
 
 
 def scorer(scores):
-    model = Lookup(dataset(plays(*scores.shape, density=1)).everything(), Model.Settings())
+    model = Lookup().attach(interactions(torch.ones(scores.shape)))
     model.table = scores
     return Ranker(model)
 
@@ -25,11 +25,12 @@ def test_metrics_match_outside_implementations():
     scores, draws = 1 + torch.rand(25, 60), torch.rand(25, 60)
     seen, liked = draws < 0.3, draws > 0.85
     evaluator = RankingEvaluator(
-        sparse(liked),
-        torch.ones(int(liked.sum())),
+        interactions(liked),
         sparse(seen),
         torch.ones(25, dtype=torch.bool),
         torch.ones(60),
+        [10, 20],
+        "ndcg@10",
         final=True,
     )
     ours = evaluator.measure(scorer(scores))
@@ -54,14 +55,9 @@ def test_metrics_match_outside_implementations():
 
 def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
     """User 0 has seen item 0, and likes items 2 (value 1), 4 (value 3) and 5, which the model does not know."""
-    positives, seen = sparse([[0, 0, 1, 0, 1, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
+    positives, seen = interactions([[0, 0, 1, 0, 3, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
     evaluator = RankingEvaluator(
-        positives,
-        torch.tensor([1.0, 3, 1, 1]),
-        seen,
-        torch.tensor([True, False]),
-        torch.tensor([9.0, 6, 1, 2, 5]),
-        final=True,
+        positives, seen, torch.tensor([True, False]), torch.tensor([9.0, 6, 1, 2, 5]), [10, 20], "ndcg@10", final=True
     )
     metrics = evaluator.measure(scorer(torch.tensor([[9.0, 4, 3, 2, 1], [0] * 5])))
     expected = {

@@ -51,7 +51,7 @@ def test_examples_that_share_no_row_step_as_they_would_alone(name):
         batch = Ratings(together.data, numbers, numbers, 2 * numbers)
     else:
         batch = Triples(numbers, numbers, 41 + numbers[:, None])
-    together.setup("fit"), alone.setup("fit")
+    together.on_fit_start(), alone.on_fit_start()
     with torch.no_grad():
         losses = [alone.fused_step(batch[number]) for number in numbers[:, None]]
         assert together.fused_step(batch) == pytest.approx(sum(losses))

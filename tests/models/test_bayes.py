@@ -31,7 +31,7 @@ def test_the_chain_finds_planted_factors_and_each_users_noise(monkeypatch):
     truth, noise = random.normal(size=(60, 2)) @ random.normal(size=(2, 200)), np.repeat([0.2, 0.8], 30)
     users, items = np.indices(truth.shape).reshape(2, -1)
     frame = pd.DataFrame({"user": users, "item": items, "rating": random.normal(truth[users, items], noise[users])})
-    monkeypatch.setattr(Bayes, "teardown", lambda model, stage: None)
+    monkeypatch.setattr(Bayes, "on_fit_end", lambda model: None)
     model = penchant.fit("bayes", frame, terms=[], factors=4, epochs=80, noise_prior=1)
     assert np.std(model.predict(frame).score - truth.ravel()) < 0.1
     careful, careless = model.model.chain.user_trust.view(2, 30).mean(1)

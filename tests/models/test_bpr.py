@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import penchant
-from tests.support import plays, untrained
+from tests.support import loader, plays, untrained
 
 
 @pytest.mark.parametrize(("factors", "candidates"), [(1, 1), (8, 1), (50, 4)])
@@ -15,7 +15,7 @@ def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates, ba
     torch.nn.init.normal_(fused.user_factors), torch.nn.init.normal_(fused.item_factors, std=0.3)
     reference = copy.deepcopy(fused)
     optimizer = torch.optim.SGD(reference.parameters(), lr=0.02)
-    batch = next(fused.datamodule().batches(epoch=0))
+    batch = next(loader(fused).batches(epoch=0))
     for n in range(0, len(batch), 1 if backend == "numba" else 6):
         triple = batch[torch.tensor([n])]
         optimizer.zero_grad()
@@ -28,7 +28,7 @@ def test_the_kernel_equals_autograd_one_triple_at_a_time(factors, candidates, ba
 
 def test_a_whole_batch_on_threads_follows_the_gradient_and_reports_the_loss(backend):
     model = untrained("bpr", plays(300, 200), factors=8, candidates=1, regularization=0, learning_rate=1e-4)
-    batch, before = next(model.datamodule().batches(epoch=0)), model.item_factors.detach().clone()
+    batch, before = next(loader(model).batches(epoch=0)), model.item_factors.detach().clone()
     loss = model.loss(batch)
     loss.backward()
     with torch.no_grad():

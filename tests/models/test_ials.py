@@ -4,7 +4,7 @@ import scipy.sparse
 import torch
 
 import penchant
-from tests.support import plays, untrained
+from tests.support import loader, plays, untrained
 
 
 def signed_plays():
@@ -41,8 +41,8 @@ def test_the_loss_covers_all_pairs_and_an_exact_step_zeroes_its_gradient(confide
     model = untrained(
         "ials", signed_plays(), solver="exact", confidence=confidence, frequency_scaling=scaling, **SETTINGS
     )
-    model.setup("fit")
-    [batch] = model.datamodule().batches(epoch=0)
+    model.on_fit_start()
+    [batch] = loader(model).batches(epoch=0)
     with torch.no_grad():
         reported = float(model.fused_step(batch))
     c, preference, user_ridge, item_ridge = dense_problem(signed_plays(), confidence, scaling)

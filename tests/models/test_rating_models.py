@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import penchant
-from tests.support import plays, same_weights, untrained
+from tests.support import loader, plays, same_weights, untrained
 
 
 @pytest.mark.parametrize("name", ["als", "cf", "content", "logistic", "mf", "svdpp"])
@@ -53,8 +53,8 @@ def test_items_from_given_users_match_a_dense_solve(five_films):
 @pytest.mark.parametrize("biases", [True, False])
 def test_an_exact_als_step_zeroes_the_users_gradient(ratings, biases):
     model = untrained("als", ratings, factors=8, solver="exact", biases=biases)
-    model.setup("fit")
-    [batch] = model.datamodule().batches(epoch=0)
+    model.on_fit_start()
+    [batch] = loader(model).batches(epoch=0)
     with torch.no_grad():
         reported = float(model.fused_step(batch))
     loss = model.loss(batch)

@@ -1,12 +1,12 @@
 import torch
 
 import penchant
-from tests.support import plays, untrained
+from tests.support import loader, plays, untrained
 
 
 def test_the_loss_and_its_gradient_are_those_of_each_like_on_its_own():
     model = untrained("softmax", plays(), factors=8, dropout=0, temperature=0.2, negative_weight=1.3, batch_size=999)
-    [batch] = model.datamodule().batches(0)
+    [batch] = loader(model).batches(0)
     users, items, _ = batch.observed()
     logits = torch.cosine_similarity(model.user_factors[users, None], model.item_factors, dim=2) / 0.2
     others = torch.from_numpy(plays().toarray() == 0)[users]

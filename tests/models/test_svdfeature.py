@@ -9,7 +9,7 @@ import torch
 import penchant
 from penchant.datamodules.data.synthetic import Effects, generate
 from penchant.models.terms import Query, Term
-from tests.support import same_weights, untrained
+from tests.support import loader, same_weights, untrained
 
 TERMS = list(Term.registry)
 SMALL = generate(users=12, items=39, events=900, seed=1)
@@ -31,8 +31,8 @@ def assert_kernel_equals_autograd(fused, backend):
         if weights.requires_grad:
             torch.nn.init.normal_(weights, std=0.2)
     reference, start = copy.deepcopy(fused), copy.deepcopy(fused.state_dict())
-    fused.setup("fit")
-    [batch] = fused.datamodule().batches(epoch=0)
+    fused.on_fit_start()
+    [batch] = loader(fused).batches(epoch=0)
     examples = [batch[torch.tensor([n])] for n in range(0, len(batch), 1 if backend == "numba" else len(batch) // 10)]
     with torch.no_grad():
         for part in [batch] if fused.examples_of(batch)[0].sets and backend == "numba" else examples:
@@ -190,7 +190,7 @@ def test_what_cannot_be_done_is_named(ratings, settings, message):
 
 
 def test_threads_that_share_rows_learn_as_well_as_one(ratings, service, monkeypatch):
-    monkeypatch.setattr("penchant.kernels.cpu.feature_sgd.SHARING_PAYS", 0)
+    monkeypatch.setattr("penchant.kernels.cpu.feature_sgd.MIN_THREADED", 0)
     monkeypatch.setattr("penchant.kernels.cpu.feature_rows.HOT_STEPS", 200)
     settings = {"items": service.item_table(), "test_path": ratings[::10], "factors": 8, "epochs": 40}
     one, two = (

@@ -178,7 +178,9 @@ def test_exported_vectors_rank_alike_in_faiss(model, tmp_path):
     products, _ = index.search(np.stack(users[["ann"]]), 10)
     ours = model.recommend("ann", exclude_seen=False)
     np.testing.assert_allclose(np.stack(items[ours["item"]]) @ users["ann"], products[0], atol=1e-5)
-    np.testing.assert_allclose(model.model.link(torch.from_numpy(products[0])), ours.score, atol=1e-4)
+    np.testing.assert_allclose(
+        (model.model.vectors().link or torch.clone)(torch.from_numpy(products[0])), ours.score, atol=1e-4
+    )
 
 
 def test_a_saved_model_answers_the_same(model, tmp_path):

@@ -23,7 +23,7 @@ from tests.support import dataset, pairs, same_weights
 TRAIN = Path(__file__).parents[2] / "train.py"
 
 
-def test_shares_hold_each_entry_once(ratings):
+def test_shards_hold_each_entry_once(ratings):
     data = dataset(ratings, "als").everything()
     parts = list(shards(data, 3, with_items=True))
     assert sorted(pair for part in parts for pair in pairs(part)) == sorted(pairs(data))
@@ -80,7 +80,7 @@ def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):
     listens.to_csv(tmp_path / "plays.csv", index=False)
     settings = ["model=bpr", "model.factors=8", "epochs=150", "data.path=plays.csv", "trainer.accelerator=cpu"]
     eager = tmp_path / "eager.py"
-    eager.write_text(f"from penchant import checkpoints\ncheckpoints.SECONDS = 0.2\n{TRAIN.read_text()}")
+    eager.write_text(f"from penchant.training import checkpoints\ncheckpoints.SECONDS = 0.2\n{TRAIN.read_text()}")
 
     def nodes(*more):
         with socket.create_server(("127.0.0.1", 0)) as free:
@@ -108,10 +108,10 @@ def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):
     assert json.loads((tmp_path / "run/metrics.json").read_text())["gain"]["ndcg@10"] > 0
 
 
-@pytest.mark.parametrize("launcher", ["joblib", "submitit_local"])
-def test_a_launchers_jobs_share_one_search(launcher, listens, tmp_path):
+@pytest.mark.parametrize("plugin", ["joblib", "submitit_local"])
+def test_a_launchers_jobs_share_one_search(plugin, listens, tmp_path):
     listens.to_csv(tmp_path / "plays.csv", index=False)
-    sweep = f"-m hydra/launcher={launcher} sweep=optuna sweep.worker=0,1 sweep.trials=4 out=tuned"
+    sweep = f"-m hydra/launcher={plugin} sweep=optuna sweep.worker=0,1 sweep.trials=4 out=tuned"
     settings = "model=ials model.factors=8 epochs=2 data.path=plays.csv threads=1 trainer.accelerator=cpu"
     done = subprocess.run(
         [sys.executable, TRAIN, *sweep.split(), *settings.split()],

@@ -87,7 +87,7 @@ def test_fit_leaves_no_trace(tmp_path, monkeypatch, capfd):
         ("ials", {"epochs": 0}, "epochs=0"),
         ("ials", {"columns": {"usr": 1}}, "data.columns.usr. Did you mean user"),
         ("ials", {"split": "last"}, "needs times"),
-        ("ials", {"min_value": 99}, "no likes"),
+        ("ials", {"min_value": 99}, "no positives"),
     ],
 )
 def test_a_bad_setting_is_named(model, settings, message):
@@ -96,10 +96,9 @@ def test_a_bad_setting_is_named(model, settings, message):
 
 
 class Cosine(penchant.Model, name="cosine"):
-    def __init__(self, data, settings):
-        super().__init__(data, settings)
+    def build(self):
         self.users, self.items = (
-            torch.nn.Parameter(0.1 * torch.randn(size, 8)) for size in (data.user_count, data.item_count)
+            torch.nn.Parameter(0.1 * torch.randn(size, 8)) for size in (self.data.user_count, self.data.item_count)
         )
 
     def score(self, users, items):

@@ -29,7 +29,7 @@ def test_a_search_reads_once_survives_resumes_and_prints_its_best(train, tmp_pat
     reads, trials, dataset, run = [], [], RunConfig.dataset, search.train
 
     def interrupted(run_config, *rest):
-        trials.append(run_config.settings)
+        trials.append(run_config.model.settings)
         if len(trials) == 4:
             raise KeyboardInterrupt
         return run(run_config, *rest)
@@ -59,9 +59,16 @@ def test_bad_trials_are_pruned(train, monkeypatch, capsys):
 
 @pytest.mark.parametrize("name", sorted(path.stem for path in (CONF / "model").glob("*.yaml")))
 def test_the_ends_of_each_search_space_are_valid(name):
-    for setting, values in RunConfig.from_keywords(name, {}).search.items():
-        for value in values.values() if isinstance(values, dict) else values or []:
-            assert getattr(RunConfig.from_keywords(name, {setting: value}).settings, setting) == value
+    space = RunConfig.from_keywords(name, {}).search
+    ends = [
+        (setting, each)
+        for setting, values in space.items()
+        if values
+        for each in (values.values() if isinstance(values, dict) else values)
+    ]
+    assert ends or name == "popular"
+    for setting, value in ends:
+        assert getattr(RunConfig.from_keywords(name, {setting: value}).model.settings, setting) == value
 
 
 def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys):

@@ -1,0 +1,46 @@
+"""The evaluator that suits a kind of feedback."""
+
+import torch
+
+from penchant.datamodules.data.holdout import HeldOut
+from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.settings import Feedback
+from penchant.evaluation.evaluator import Evaluator
+from penchant.evaluation.ranking import RankingEvaluator
+from penchant.evaluation.ratings import RatingEvaluator
+from penchant.evaluation.settings import EvalSettings
+from penchant.kernels import moved
+
+NOTHING_TO_TEST = "every row was trained on, is not a positive, or has an unknown user"
+
+
+def evaluator_for(
+    held_out: HeldOut,
+    history: Interactions,
+    feedback: Feedback,
+    device: torch.device,
+    settings: EvalSettings,
+    final: bool,
+) -> Evaluator | None:
+    """An evaluator of a model that knows `history`, or None if no held-out row can be scored.
+
+    A `final` one measures every metric on every row. Otherwise it takes a sample, to be quick enough for validation.
+    """
+    rows, monitor = moved(held_out.rows, device), settings.monitor_for(feedback)
+    if feedback != "implicit":
+        return RatingEvaluator(rows, feedback == "labels", monitor, final) if len(rows) else None
+    seen, warm = moved(held_out.known.seen, device), (held_out.rows_per_user(history) > 0).to(device)
+    evaluator = RankingEvaluator(rows, seen, warm, history.popularity.to(device), settings.k, monitor, final)
+    return evaluator if len(evaluator.users) else None
+
+
+def counts_of(held_out: HeldOut, history: Interactions) -> dict[str, int]:
+    """The held-out users and items with no rows in `history`, and the pairs that were dropped for being in it."""
+    users, items = held_out.rows.seen.counts > 0, held_out.rows.item_counts > 0
+    warm_users = users[: history.user_count] & (held_out.rows_per_user(history) > 0).cpu()
+    warm_items = items[: history.item_count] & (history.item_counts > 0).cpu()
+    return {
+        "cold_users": int(users.sum() - warm_users.sum()),
+        "cold_items": int(items.sum() - warm_items.sum()),
+        "repeats_dropped": held_out.repeats,
+    }

@@ -1,0 +1,65 @@
+"""A model's metrics on held-out rows."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from penchant.datamodules.data.holdout import HeldOut
+from penchant.evaluation.evaluator import Scorer
+from penchant.evaluation.held_out import counts_of, evaluator_for
+from penchant.evaluation.settings import EvalSettings
+from penchant.kernels import Sparse, moved, ranks
+from penchant.models.base.abilities import FoldIn
+from penchant.models.base.lifecycle import folded_in, with_history
+from penchant.models.base.ranker import Ranker
+
+if TYPE_CHECKING:
+    from penchant.models.base.model import Model
+
+
+def scorer_for(model: Model, held_out: HeldOut | None) -> Scorer:
+    """What scores those rows. Users who were held out whole are first fitted to their earlier rows."""
+    if model.data.shard:
+        return ShardedScorer(Ranker(model))
+    if held_out and held_out.by_fold_in and (isinstance(model, FoldIn) or model.max_epochs):
+        model.clear_caches()  # it may still be training
+        return Ranker(model).with_users_of(folded_in(model, held_out.known))
+    return Ranker(model)
+
+
+def test_metrics(model: Model, held_out: HeldOut, settings: EvalSettings) -> dict[str, float] | None:
+    """Every metric, for the model with each user's history up to the held-out rows. None if none can be scored."""
+    model = model if held_out.by_fold_in else with_history(model, held_out.known)
+    evaluator = evaluator_for(held_out, model.data, model.feedback, model.device, settings, final=True)
+    if evaluator is None:
+        return None
+    return evaluator.measure(scorer_for(model, held_out)) | counts_of(held_out, model.data)
+
+
+class ShardedScorer:
+    """In a distributed fit each rank scores its own users, so none is scored twice, and all get every answer."""
+
+    def __init__(self, ranker: Ranker) -> None:
+        assert ranker.model.data.shard is not None
+        self.ranker, self.bounds = ranker, ranker.model.data.shard.users
+
+    def _shared(self, users: Tensor, work: Callable[[Tensor], tuple[Tensor, ...]]) -> list[Tensor]:
+        owners = torch.bucketize(users.long(), users.new_tensor(self.bounds[1:-1]).long(), right=True)
+        ours = (owners == ranks.rank()).nonzero().squeeze(1)
+        parts = ranks.pooled(moved(work(ours), "cpu") if len(ours) else None)
+        back = owners.argsort(stable=True).argsort()
+        return [torch.cat(column).to(users.device)[back] for column in zip(*filter(None, parts), strict=True)]
+
+    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+        return self._shared(
+            users, lambda n: (self.ranker.predict(users[n], items[n], None if times is None else times[n]),)
+        )[0]
+
+    def score_all(self, users: Tensor) -> Tensor:
+        return self._shared(users, lambda n: (self.ranker.score_all(users[n]),))[0]
+
+    def top_k(self, users: Tensor, k: int, seen: Sparse) -> tuple[Tensor, Tensor]:
+        items, scores = self._shared(users, lambda n: self.ranker.top_k(users[n], k, seen))
+        return items, scores

@@ -77,7 +77,8 @@ class TextTable(Table):
             if separator == " " and any("" in cells for _, cells in head):
                 separator, head = PADDING, list(islice(self._records(PADDING), HEAD_ROWS))
             rows = [cells for _, cells in head if not cells[0].startswith("#")] or [cells for _, cells in head]
-            if 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
+            has_header = separator[0] != " " and is_plain_header(rows[0])
+            if has_header or 2 * sum(len(cells) > 1 for cells in rows) > len(rows):
                 if any(map(is_plain_header, rows[: 1 if fitting else 10])):
                     return separator, head
                 fitting.append((separator, head))

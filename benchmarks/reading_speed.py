@@ -1,8 +1,14 @@
-"""From a CSV file with text ids to training tensors, beside pandas: python -m benchmarks.reading_speed (Linux)"""
+"""From a CSV file with text ids to training tensors, beside pandas, on Linux.
+
+python -m benchmarks.reading_speed [DATA]
+
+If the folder DATA is given, its online-retail/retail.csv.gz is timed too, as it was exported.
+"""
 
 import multiprocessing
 import statistics
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from time import perf_counter
 
@@ -29,21 +35,33 @@ def by_pandas(path: Path) -> int:
     return csr_matrix((frame.plays.astype(np.float32), [pd.factorize(frame[side])[0] for side in ("user", "item")])).nnz
 
 
-def measure(name: str, path: Path) -> tuple[float, float, int]:
+def shop_by_pandas(path: Path) -> int:
+    frame = pd.read_csv(path, engine="pyarrow", dtype={"StockCode": str}).dropna(subset="CustomerID")
+    sides = [pd.factorize(frame[side])[0] for side in ("CustomerID", "StockCode")]
+    return csr_matrix((frame.Quantity.astype(np.float32), sides)).nnz
+
+
+def measure(reader: Callable[[Path], int], path: Path) -> tuple[float, float, int]:
     by_penchant(None)
     before, start = peak_gigabytes(), perf_counter()
-    entries = {"penchant": by_penchant, "pandas": by_pandas}[name](path)
+    entries = reader(path)
     return perf_counter() - start, peak_gigabytes() - before, entries
 
 
-def main() -> None:
-    path, names = written("films-text.csv", shuffled_with_text_ids), ["penchant", "pandas"]
+def compare(path: Path, peer: Callable[[Path], int]) -> None:
+    print(path.name)
     with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        results = pool.starmap(measure, [(name, path) for name in names * 3], 1)
-    for turn, name in enumerate(names):
+        results = pool.starmap(measure, [(reader, path) for reader in [by_penchant, peer] * 3], 1)
+    for turn, name in enumerate(["penchant", "pandas"]):
         seconds, memory, entries = zip(*results[turn::2], strict=True)
         spread = f"{statistics.median(seconds):.2f} s ({min(seconds):.2f} to {max(seconds):.2f})"
         print(f"{name:<9} {spread}  {max(memory):.2f} GB over the imports  {entries[0]:,} entries")
+
+
+def main() -> None:
+    for folder in sys.argv[1:]:
+        compare(Path(folder) / "online-retail/retail.csv.gz", shop_by_pandas)
+    compare(written("films-text.csv", shuffled_with_text_ids), by_pandas)
 
 
 if __name__ == "__main__":

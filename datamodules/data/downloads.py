@@ -30,7 +30,7 @@ def _fetched(download: Download, source: str, cache: Path) -> Path:
 
 
 def _unpacked(archive: Path, member: str) -> Path:
-    """By way of a draft, so that an interruption leaves no short file behind."""
+    """Extracted to a temporary folder and then moved, so that an interruption leaves no partial file."""
     target = archive.with_suffix("") / Path(member).name
     if not target.exists():
         target.parent.mkdir(exist_ok=True)

@@ -8,7 +8,10 @@ RATING_WORDS, COUNT_WORDS = ("rating", "star", "score"), ("count", "play", "clic
 
 
 def apparent_feedback(values: np.ndarray | None, name: str) -> Feedback:
-    """Counts are mostly at their lowest, while ratings have few levels and sit high on their scale."""
+    """Guess the kind of feedback from a column's values and name.
+
+    Most counts are near their minimum, while ratings have few levels and most are high on their scale.
+    """
     if values is None:
         return "implicit"
     sample = _sample(values)

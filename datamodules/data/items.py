@@ -1,4 +1,4 @@
-"""What is known about items, by dense id."""
+"""Item metadata: titles, features, the taxonomy and other columns, by dense id."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -33,7 +33,7 @@ class ItemMetadata:
     columns: pa.Table | None = None
 
     def padded(self, items: int) -> ItemMetadata:
-        """For a larger catalogue, of whose new items nothing is known."""
+        """Extended to a catalogue of `items` items. The new ones have no title, features or parents."""
         titles, features, taxonomy, columns = self.titles, self.features, self.taxonomy, self.columns
         if titles is not None:
             titles = pa.concat_arrays([titles, pa.nulls(items - len(titles), titles.type)])

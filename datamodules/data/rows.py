@@ -26,7 +26,7 @@ class Rows:
         return Rows(**{name: column[which] for name, column in self.columns.items()})
 
     def with_sorted(self, later: Rows) -> Rows:
-        """Two sets of rows sorted by pair, as one. It has the columns that both have."""
+        """Merge two sets of rows that are each sorted by pair. Only the columns that both have are kept."""
         ours, theirs = (rows.users.astype(np.int64) << 32 | rows.items for rows in (self, later))
         places = ours.searchsorted(theirs, side="right")
         return Rows(

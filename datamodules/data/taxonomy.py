@@ -1,4 +1,4 @@
-"""From "this id has that parent" to each item's ancestors."""
+"""Builds each item's set of ancestors from the parent columns of the item table."""
 
 from collections import defaultdict
 from graphlib import CycleError, TopologicalSorter
@@ -17,7 +17,14 @@ SEPARATE_IDS = "If each parent column has ids of its own, set data.item_columns.
 
 
 def build_taxonomy(listed_ids: Ids, columns: dict[str, pd.Series], shared_ids: bool | None, items: Ids) -> Taxonomy:
-    """Each column holds parents, indexed by their child's number among `listed_ids`."""
+    """Find the ancestors of `items`.
+
+    Args:
+        listed_ids: The ids in the item table.
+        columns: For each parent column, its parents, indexed by their child's number among `listed_ids`.
+        shared_ids: Whether a parent with an item's id is that item. None decides from the ids.
+        items: The model's items.
+    """
     children = listed_ids.text.to_pylist()
     parents = defaultdict(list)
     for column, named in columns.items():
@@ -54,7 +61,7 @@ def build_taxonomy(listed_ids: Ids, columns: dict[str, pd.Series], shared_ids: b
 
 
 def _refuse_clashing_numbers(children: list[str], columns: dict[str, pd.Series]) -> None:
-    """An album that has an album, or is an artist too, is more likely a track that shares its number."""
+    """Refuse a number that names two kinds of thing, such as track 7 and album 7, which would be taken for one."""
     taken: set[str] = set()
     for column, named in columns.items():
         if stem(column) in ("parent", "parents"):

@@ -5,7 +5,7 @@ from collections import Counter
 
 from penchant.errors import InputError
 
-# Each role's plain names come first, and win over the rest.
+# For each role: its exact names, and then other usual names, which count only if no column has an exact one.
 NAMES = {
     "user": (
         "user u uid",

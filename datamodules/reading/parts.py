@@ -15,7 +15,7 @@ from penchant.errors import InputError
 
 
 class Parts(Table):
-    """A part with a header may order its columns as it likes. One with none has the order of the first."""
+    """Parts with headers may have their columns in any order. A part with no header follows the first part."""
 
     def __init__(self, source: str, files: list[Path], open_file: Callable[[Path], Table]) -> None:
         self.label = f"{source} ({len(files):,} files)"

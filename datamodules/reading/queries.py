@@ -104,7 +104,7 @@ def _first_reading(
     by_names = table.with_columns(**dict.fromkeys(dict(trained.columns)))
     if by_names != trained and _names_user_and_item(
         source, by_names, trained.format
-    ):  # which outranks positions and formats
+    ):  # such a header overrides the format
         trained = table.with_columns(
             **{role: None for role in ("user", "item") if isinstance(getattr(table.columns, role), int)}
         )

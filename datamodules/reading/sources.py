@@ -1,4 +1,4 @@
-"""Opens whatever the user hands over as a `Table`."""
+"""Finds the files behind a path, and opens a path or a table in memory as a `Table`."""
 
 import glob
 import os
@@ -114,7 +114,7 @@ def _from_pandas(column: pd.Series) -> pa.Array:
 
 
 def refuse_overlap(settings: DataSettings) -> None:
-    """A folder of parts that also holds the test file would train on it."""
+    """Refuse a folder of parts that also holds the validation or test file, which would then be trained on."""
     if isinstance(settings.path, str | Path):
         parts = {part.resolve() for part in files_of(settings.path)}
         for name in ("val_path", "test_path"):

@@ -1,4 +1,4 @@
-"""What every kind of table offers to the readers."""
+"""`Table`, the interface that text files, Parquet, JSON, workbooks and DataFrames share."""
 
 import sys
 from abc import ABC, abstractmethod
@@ -30,7 +30,7 @@ def thread_count() -> int:
 
 
 def for_each_column(work: Callable, columns: Sequence, rows: int) -> list[Any]:
-    """Long columns are worked on side by side, since Arrow releases the GIL."""
+    """Apply `work` to each column. Long columns run in threads, since Arrow releases the GIL."""
     if rows <= MANY_ROWS:
         return list(map(work, columns))
     with ThreadPoolExecutor(thread_count()) as threads:
@@ -52,7 +52,7 @@ class Table(ABC):
 
     @abstractmethod
     def locate(self, row: int) -> str:
-        """Where the user finds a row, for messages."""
+        """The file and line of a row, for messages."""
 
     def sample(self, position: int) -> list[str]:
         """A column's cells in the first rows, apart from empty ones."""
@@ -87,7 +87,7 @@ class Table(ABC):
         return found[0] if found else None
 
     def unclear(self, problem: str) -> InputError:
-        """An error that shows the columns."""
+        """An error that states the problem and lists the columns, with example cells."""
         titles = [f"{name}, such as " for name in self.names] if self.names else [""] * self.width
         lines = [f"  {n}: {title}{', '.join(self.examples(n))}" for n, title in enumerate(titles[:20])]
         return InputError("\n".join([f"{self.label}: {problem}. The columns are:", *lines]))

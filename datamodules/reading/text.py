@@ -19,7 +19,7 @@ from penchant.datamodules.reading.streams import UNREADABLE, open_bytes, open_te
 from penchant.datamodules.reading.table import HEAD_ROWS, NoRows, OneColumn, Table, for_each_column, thread_count
 from penchant.errors import InputError, counted
 
-SEPARATORS = "\t", "::", ";", ",", "|", " "  # the rarer inside a field, the earlier
+SEPARATORS = "\t", "::", ";", ",", "|", " "  # those that are rare inside a field come first
 PADDING = " +"  # columns lined up with spaces
 STAND_IN = "\x1f"  # for a longer separator, since CSV parsers take one character
 RAGGED = "If each line is a user followed by their items, set data.format=adjacency."
@@ -45,7 +45,7 @@ class TextTable(Table):
         self.dropped = {"above the header": first}
         with open_text(path, self.encoding) as text:
             opening = text.read(2**16)
-        # Half, since later rows may be longer, and a file that fits must never be refused.
+        # Half of the estimate from the first lines: later ones may be longer, and a file that fits must not be refused.
         self.expected_rows = path.stat().st_size * opening.count("\n") / len(opening.encode(self.encoding)) / 2
 
     def _records(self, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -68,7 +68,10 @@ class TextTable(Table):
         return len(cells) != self.width and NOTE.match(",".join(cells)) is not None
 
     def _first_rows(self) -> tuple[str, list[tuple[int, list[str]]]]:
-        """Of the separators that split most of the first rows, the first to show a header, or else the first."""
+        """The separator, and the first rows with their lines.
+
+        A separator must split most of those rows. One that gives a header of known names is preferred.
+        """
         fitting: list[tuple[str, list[tuple[int, list[str]]]]] = []
         for separator in SEPARATORS:
             head = list(islice(self._records(separator), HEAD_ROWS))
@@ -116,7 +119,7 @@ class TextTable(Table):
         raise self._malformed()
 
     def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
-        """Each distinct cell is held once, except for times, which seldom repeat."""
+        """Columns are dictionary-encoded to save memory, except for times, which seldom repeat."""
         role_at = {position: role for role, position in columns.items()}
         encoding, delimiter = self.encoding, self.separator
         if len(delimiter) > 1:

@@ -8,6 +8,7 @@ from penchant.models.bayes.model import Bayes
 from penchant.models.bpr import BPR
 from penchant.models.cf import CollaborativeFiltering
 from penchant.models.content import Content
+from penchant.models.ease import EASE
 from penchant.models.ensemble.model import Ensemble
 from penchant.models.ials import ImplicitALS
 from penchant.models.itemknn import ItemKNN
@@ -19,6 +20,7 @@ from penchant.models.svdfeature import SVDFeature
 __all__ = [
     "ALS",
     "BPR",
+    "EASE",
     "Bayes",
     "CollaborativeFiltering",
     "Content",

@@ -4,7 +4,7 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import EMPTY, best_first, empty_heaps, offer
+from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
 from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.threads import even_spans, in_parallel
 from penchant.kernels.sparse import Sparse
@@ -25,15 +25,15 @@ def sparse_top_k(
     Args:
         positives: users × items, each user's history.
         votes: items × items, the items that each item of a history votes for.
-        weights: the value of each entry of `votes`. All are 0 or more.
+        weights: the value of each entry of `votes`.
         k: the length of each list.
         seen: users × items, which a user's list leaves out.
         users: the rows of `positives` and `seen` to make lists for.
         allowed: a mask of the items that may be listed, or None for all.
-        positive_weights: the float32 value of each entry of `positives`, or None for ones. All are 0 or more.
+        positive_weights: the float32 value of each entry of `positives`, or None for ones.
 
     Returns:
-        The items and their scores, as `top_k` does. Items with no vote fill a short list, with a score of 0.
+        The items and their scores, as `top_k` does. An item with no vote has a score of 0.
     """
     heaps = empty_heaps(len(users), k)
     arrays = [part.numpy() for part in (*positives, *votes, weights, *seen, users.long())]
@@ -41,7 +41,7 @@ def sparse_top_k(
     history_weights = None if positive_weights is None else positive_weights.numpy()
 
     def search(span: tuple[int, int]) -> None:
-        scratch = np.zeros(items, np.float32), np.empty(items + 1, np.int32)
+        scratch = np.zeros(items, np.float32), np.zeros(items, np.uint8), np.empty(items + 1, np.int32)
         _search(*arrays, mask, history_weights, *scratch, heaps, *span)
 
     in_parallel(search, even_spans(len(users), 1000))
@@ -49,9 +49,9 @@ def sparse_top_k(
 
 
 @inline
-def _mark(totals: ndarray, items: ndarray, value: float) -> None:
+def _clear(totals: ndarray, is_met: ndarray, items: ndarray) -> None:
     for item in items:
-        totals[item] = value
+        totals[item] = is_met[item] = 0
 
 
 @kernel
@@ -67,6 +67,7 @@ def _search(
     allowed: ndarray | None,
     positive_weights: ndarray | None,
     totals: ndarray,
+    is_met: ndarray,
     met: ndarray,
     heaps: ndarray,
     start: int,
@@ -75,21 +76,23 @@ def _search(
     for query in range(start, stop):
         user, heap, count = users[query], heaps[query], 0
         history = seen[seen_indptr[user] : seen_indptr[user + 1]]
-        _mark(totals, history, -np.inf)
+        for item in history:  # so that none of them is listed
+            is_met[item] = 1
         for entry in range(positive_indptr[user], positive_indptr[user + 1]):
             source, scale = positives[entry], np.float32(1) if positive_weights is None else positive_weights[entry]
             for n in range(np.uint64(vote_indptr[source]), np.uint64(vote_indptr[source + 1])):
-                item, vote = np.uint64(voted[n]), scale * weights[n]
+                item = np.uint64(voted[n])
                 met[np.uint64(count)] = item
-                count += (totals[item] == 0) & (vote > 0)  # each item is listed once, even after a weight of 0
-                totals[item] += vote
+                count += is_met[item] == 0
+                is_met[item] = 1
+                totals[item] += scale * weights[n]
         for item in met[:count]:
             if allowed is None or allowed[item]:
                 offer(heap, totals[item], item)
-        for filler in range(len(totals)):  # items with no vote fill a short list
-            if heap[0] != EMPTY:
+        for filler in range(len(totals)):  # items with no vote score 0, and the lower id wins a tie
+            if score_of(heap[0]) > 0:
                 break
-            if totals[filler] == 0 and (allowed is None or allowed[filler]):
-                offer(heap, np.float32(0), filler)
-        _mark(totals, met[:count], 0)
-        _mark(totals, history, 0)
+            if not is_met[filler] and (allowed is None or allowed[filler]) and not offer(heap, np.float32(0), filler):
+                break
+        _clear(totals, is_met, met[:count])
+        _clear(totals, is_met, history)

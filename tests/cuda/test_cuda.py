@@ -116,7 +116,9 @@ def test_the_card_learns_as_well_as_the_cpu(name, cuda_run):
 
 
 @needs_card
-@pytest.mark.parametrize("name", "popular ials bpr softmax itemknn als content cf logistic svdfeature bayes".split())
+@pytest.mark.parametrize(
+    "name", "popular ials bpr softmax itemknn ease als content cf logistic svdfeature bayes".split()
+)
 def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
     model = penchant.fit(name, ratings[::2], items=service.item_table(), min_value=3)
     assert model.model.device.type == "cuda"

@@ -8,11 +8,11 @@ from tests.support import sparse
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("k", [3, 45])
 def test_equals_a_stable_sort_of_the_dense_product(backend, k, weighted):
-    """Weights in quarters make exact ties. Some are 0, as those of a history that has faded away."""
+    """Weights in quarters make exact ties. Some are 0, as those of a history that has faded away, and some cancel."""
     positives, seen, allowed = torch.rand(20, 40) < 0.3, torch.rand(20, 40) < 0.3, torch.rand(40) < 0.8
-    votes, users = torch.randint(1, 4, (40, 40)) * (torch.rand(40, 40) < 0.1).float(), torch.randperm(20)
+    votes, users = torch.randint(-2, 4, (40, 40)) * (torch.rand(40, 40) < 0.1).float(), torch.randperm(20)
     history = positives * (torch.randint(3, (20, 40)) / 4 if weighted else 1.0)
-    matrices, weights = (sparse(positives), sparse(votes), votes[votes > 0]), history[positives] if weighted else None
+    matrices, weights = (sparse(positives), sparse(votes), votes[votes != 0]), history[positives] if weighted else None
     items, scores = kernels.sparse_top_k(*matrices, k, sparse(seen), users, allowed, weights)
     best, order = (history @ votes).masked_fill(seen | ~allowed, -torch.inf)[users].sort(stable=True, descending=True)
     assert torch.equal(scores[:, :40], best[:, :k])

@@ -128,8 +128,8 @@ def test_similar_is_by_cosine(model, side):
     ids, asked = (model.items, UNSEEN[0]) if side == "item" else (model.users, "ann")
     if refuses(model, ["popular", "bias"], lambda: model.similar(**{side: asked})):
         return
-    if model.metrics["model"] == "itemknn":  # it keeps lists of items, which its own tests check
-        assert side == "item" or refuses(model, ["itemknn"], lambda: model.similar(user=asked))
+    if model.metrics["model"] in ("itemknn", "ease"):  # they keep lists of items, which their own tests check
+        assert side == "item" or refuses(model, ["itemknn", "ease"], lambda: model.similar(user=asked))
         return
     found, embeddings = model.similar(**{side: asked}, k=5), model.model.embeddings(side).detach()
     cosines = torch.cosine_similarity(embeddings, embeddings[ids.find([asked])])
@@ -169,7 +169,7 @@ def test_forgetting_removes_a_user_and_leaves_the_others_as_they_were(model, tmp
 
 
 def test_exported_vectors_rank_alike_in_faiss(model, tmp_path):
-    if refuses(model, ["neighbors", "svdfeature", "itemknn", "ensemble"], lambda: model.export(tmp_path)):
+    if refuses(model, ["neighbors", "svdfeature", "itemknn", "ease", "ensemble"], lambda: model.export(tmp_path)):
         return
     model.export(tmp_path)
     users, items = (pd.read_parquet(tmp_path / f"{side}s.parquet").set_index(side).vector for side in ("user", "item"))

@@ -1,6 +1,7 @@
 """A column of kinds of event, such as view, cart and purchase, and the weight of each kind."""
 
 import numpy as np
+import pyarrow as pa
 from numpy import ndarray
 
 from penchant.datamodules.reading.cells import Cells
@@ -16,7 +17,12 @@ def read_events(cells: Cells, weights: dict[str, float] | None) -> tuple[dict[st
         The number of rows of each kind, most common first, and each row's weight if `weights` are given.
         With no weights, a column of very many kinds is not one of events, and has no counts.
     """
-    text, places = cells.distinct_text()
+    try:
+        text, places = cells.distinct_text()
+    except pa.ArrowException:  # records, lists or bytes
+        if weights is None:
+            return {}, None
+        raise cells.table.unclear(f"the event column holds {cells.column.type}. Set data.columns.event") from None
     kinds, numbers = np.unique(text.str.casefold().to_numpy(object), return_inverse=True)
     sizes = np.bincount(numbers, np.bincount(places)).astype(int)
     counts = {kinds[n]: int(sizes[n]) for n in np.argsort(-sizes, kind="stable")}

@@ -23,7 +23,9 @@ from penchant.datamodules.reading.wide import read_wide
 from penchant.errors import InputError
 
 
-def read(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool = False) -> Reading:
+def read(
+    source: Any, settings: DataSettings, feedback: Feedback, every_row: bool = False, any_unrated: bool = False
+) -> Reading:
     """Read interactions.
 
     Args:
@@ -31,11 +33,12 @@ def read(source: Any, settings: DataSettings, feedback: Feedback, every_row: boo
         settings: The `data.*` settings.
         feedback: What the model learns from. Ratings and labels need a column of values.
         every_row: Whether to refuse a row with no user, item or time, where it would otherwise be dropped.
+        any_unrated: Whether to accept blank values in half of the rows or more, as in one person's diary.
 
     Returns:
         The rows and their ids, with notes on how they were read.
     """
-    reading = settle_unrated(_read_format(source, settings, feedback, every_row), settings, feedback)
+    reading = settle_unrated(_read_format(source, settings, feedback, every_row), settings, feedback, any_unrated)
     values = reading.rows.values
     if feedback == "implicit":
         return reading

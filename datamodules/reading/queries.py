@@ -17,7 +17,7 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.cells import Cells
 from penchant.datamodules.reading.formats import read
-from penchant.datamodules.reading.header import named_for, plain
+from penchant.datamodules.reading.header import last_word, named_for, plain
 from penchant.datamodules.reading.numbers import Parsed
 from penchant.datamodules.reading.result import Reading
 from penchant.datamodules.reading.sources import files_of, open_table
@@ -54,7 +54,7 @@ def read_more(
         feedback: What the model learns from.
         may_be_empty: Whether a source with no rows gives a `Reading` with no rows, and not an error.
         visitor: Whether a table with no user column is the history of one user, whose id is `VISITOR`. Its items
-            may be titles, which the caller looks up.
+            may be titles, which the caller looks up, and any number of them may be unrated.
         shape: The model's (users, items), so that a matrix that is the wrong way round is refused.
         every_row: Whether to refuse a row with no user, item or time. Otherwise a few such rows are dropped and logged.
         columns: Overrides for `data.columns`.
@@ -69,7 +69,11 @@ def read_more(
         _refuse_transposed(source.shape, shape)
     try:
         reading = _first_reading(
-            source, trained, partial(read, feedback=feedback, every_row=every_row), visitor, columns
+            source,
+            trained,
+            partial(read, feedback=feedback, every_row=every_row, any_unrated=visitor),
+            visitor,
+            columns,
         )
     except NoRows:
         if not may_be_empty:
@@ -100,7 +104,7 @@ def _first_reading(
 ) -> Reading:
     if isinstance(source, pd.DataFrame) and source.empty:
         raise NoRows("The table has no rows.")
-    table = trained.model_copy(update={"format": "table", "header": None})
+    stated_user, table = trained.columns.user, trained.model_copy(update={"format": "table", "header": None})
     by_names = table.with_columns(**dict.fromkeys(dict(trained.columns)))
     if by_names != trained and _names_user_and_item(
         source, by_names, trained.format
@@ -118,7 +122,7 @@ def _first_reading(
             raise
         except InputError as failure:
             failures.append(failure)
-    if visitor and (rows := _as_one_visitor(source, by_names)) is not None:
+    if visitor and (rows := _as_one_visitor(source, by_names, stated_user)) is not None:
         item = "item" if "item" in rows.column_names else None
         reading = reader(rows, by_names.with_columns(item=item, **columns))
         return replace(reading, label=str(source)) if isinstance(source, str | os.PathLike) else reading
@@ -127,14 +131,20 @@ def _first_reading(
     raise failures[0]
 
 
-def _as_one_visitor(source: Any, settings: DataSettings) -> pa.Table | None:
+def _as_one_visitor(source: Any, settings: DataSettings, stated_user: int | str | None) -> pa.Table | None:
     """The table with a user column added, or None if it may have one already."""
     table = _open_list(source, settings)
-    names = table.names or []
-    if named_for("user", names) or (not names and table.width > 1) or (item := _item_column(table)) is None:
+    if _may_have_users(table, stated_user) or (item := _item_column(table)) is None:
         return None
     rows = table.read({"item" if n == item else table.name(n): n for n in range(table.width)})
     return rows.append_column("user", pa.repeat(VISITOR, len(rows)))
+
+
+def _may_have_users(table: Table, stated_user: int | str | None) -> bool:
+    if table.names is None:
+        return table.width > 1
+    is_stated = plain(str(stated_user)) in map(plain, table.names) and stated_user is not None
+    return is_stated or bool(named_for("user", [*table.names, *map(last_word, table.names)]))
 
 
 def _names_user_and_item(source: Any, settings: DataSettings, trained_format: str) -> bool:
@@ -198,8 +208,7 @@ def read_item_filter(source: Any, trained: DataSettings, name: str) -> list[Any]
         return read_more([], settings, "implicit", may_be_empty=True)
     except InputError as error:
         table = _open_list(source, settings)
-        may_have_users = named_for("user", table.names) if table.names else table.width > 1
-        if may_have_users or (item := _item_column(table)) is None:
+        if _may_have_users(table, trained.columns.user) or (item := _item_column(table)) is None:
             raise InputError(f"{name}= needs a column of items, or columns of users and items. {error}") from None
     column = table.read({"item": item})["item"]
     return Cells(table, "item", column).ids()[0].values.to_pylist() if len(column) else []

@@ -23,6 +23,8 @@ SEPARATORS = "\t", "::", ";", ",", "|", " "  # those that are rare inside a fiel
 PADDING = " +"  # columns lined up with spaces
 STAND_IN = "\x1f"  # for a longer separator, since CSV parsers take one character
 RAGGED = "If each line is a user followed by their items, set data.format=adjacency."
+TOO_FEW = "Add the missing fields, or remove the line."
+TOO_MANY = "Put quotes around a field that holds the separator."
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 BLOCK_BYTES = 2**23
 # What exports add among their rows: a comment, a total, or a count such as "(36 rows)".
@@ -167,10 +169,10 @@ class TextTable(Table):
     def _malformed(self) -> InputError:
         if self.separator in (",", ";", "|", " "):
             refuse_open_quote(self.path, self.encoding, self.separator, self.skipped_lines)
-        hint = RAGGED if self.names is None else "Put quotes around a field that holds the separator."
         for line, cells in self._data_rows():
             if len(cells) != self.width:
                 found = counted(len(cells), "column")
+                hint = RAGGED if self.names is None else TOO_FEW if len(cells) < self.width else TOO_MANY
                 return InputError(f"{self.label}, line {line}: {found}, but the table has {self.width}. {hint}")
         return InputError(f"{self.label} is not a valid table. Look for an unclosed quote, or a space before a quote.")
 

@@ -15,13 +15,14 @@ NINES = 99, 999, 9999
 BLANK = "empty"  # in `data.missing`, allows any number of blank values
 
 
-def settle_unrated(reading: Reading, settings: DataSettings, feedback: Feedback) -> Reading:
+def settle_unrated(reading: Reading, settings: DataSettings, feedback: Feedback, any_unrated: bool) -> Reading:
     """For ranking models, such rows get the value 0: seen, and not positive. For others they move to `unrated`."""
     values = reading.rows.values
     if values is None or (settings.event_weights is not None and reading.notes.events):
         return reading
     unrated = np.isnan(values)
-    if 2 * unrated.sum() >= len(values) and not any(isinstance(each, str) for each in settings.missing or ()):
+    any_unrated = any_unrated or any(isinstance(each, str) for each in settings.missing or ())
+    if 2 * unrated.sum() >= len(values) and not any_unrated:
         raise InputError(
             f"{reading.where(int(unrated.argmax()))}: the value is missing, as in {unrated.sum():,} of {len(values):,} "
             f'rows. If that means "not rated", set data.missing=[{BLANK}]. Otherwise set data.columns.value to another '
@@ -29,8 +30,8 @@ def settle_unrated(reading: Reading, settings: DataSettings, feedback: Feedback)
         )
     if settings.missing is not None:
         unrated |= np.isin(values, settings.missing_numbers)
-    elif feedback != "implicit" or is_named_for_ratings(reading.notes.columns.get("value", "")):
-        refuse_likely_code(reading, values[~unrated] if unrated.any() else values, feedback)
+    elif not unrated.all() and (feedback != "implicit" or is_named_for_ratings(reading.notes.columns.get("value", ""))):
+        _refuse_likely_code(reading, values[~unrated] if unrated.any() else values, feedback)
     if not unrated.any():
         return reading
     reading = replace(reading, notes=replace(reading.notes, not_rated=int(unrated.sum())))
@@ -41,7 +42,7 @@ def settle_unrated(reading: Reading, settings: DataSettings, feedback: Feedback)
     return replace(reading.without(unrated, "not rated"), unrated=reading.without(~unrated, "rated"))
 
 
-def refuse_likely_code(reading: Reading, values: ndarray, feedback: Feedback) -> None:
+def _refuse_likely_code(reading: Reading, values: ndarray, feedback: Feedback) -> None:
     """Ask about a value that lies apart from the scale of the others."""
     code = _likely_code(values)
     if code is None or (code == 0 and feedback == "implicit"):  # to a ranking model, 0 already means only "seen"

@@ -67,6 +67,20 @@ def test_a_history_with_no_user_column_is_one_visitor(write):
         read_more(diary, SETTINGS, "ratings")
 
 
+def test_a_visitor_may_have_rated_few_of_their_items(write):
+    diary = write("Name,Rating\nSalt,\nAsh Grove,\nTide,4\n")
+    assert pairs_of(read_more(diary, SETTINGS, "ratings", visitor=True)) == [(VISITOR, "Tide")]
+
+
+@pytest.mark.parametrize(("name", "stated"), [("shop_customer", None), ("who", "who")])
+def test_a_bad_table_of_users_is_never_taken_for_one_list(write, name, stated):
+    path, trained = write(f"{name},item\n,a\n,b\nann,c\n"), SETTINGS.with_columns(user=stated)
+    with pytest.raises(InputError, match="the user is missing"):
+        read_more(path, trained, "implicit", visitor=True)
+    with pytest.raises(InputError, match="the user is missing"):
+        read_item_filter(path, trained, "deny")
+
+
 def test_a_matrix_the_wrong_way_round_is_refused():
     for shape in (30, 8), (2, 8), (33, 9), (8, 8):
         assert len(read_more(scipy.sparse.eye_array(*shape), SETTINGS, "implicit", shape=(30, 8)).rows) == min(shape)

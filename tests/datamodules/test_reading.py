@@ -150,6 +150,7 @@ def test_events_are_counted_and_weighed(write):
     assert rows_of(path, event_weights={"view": 1, "BUY": 8}) == [("1", "a", 1), ("1", "b", 8), ("2", "a", 1)]
     with pytest.raises(InputError, match="no weight: buy"):
         dataset(path, event_weights={"view": 1})
+    assert dataset(pa.table({"user": [1], "item": [1], "event": [{"x": 1}]})).notes.unused == ("event",)
     coded = pd.DataFrame({"user": 1, "item": [1, 2], "kind": [1, 2], "quantity": [3, 5]})
     assert rows_of(coded, columns={"event": "kind"}, event_weights={1: 0.5, 2: 2}) == [(1, 1, 1.5), (1, 2, 10)]
     with pytest.raises(InputError, match=r"Set data\.columns\.event"):

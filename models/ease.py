@@ -16,7 +16,7 @@ from penchant.kernels import Sparse
 from penchant.models.base.item_item import ItemItemModel
 
 EXACT_ITEMS = 5000  # up to this many items, one block holds them all by default
-BLOCK_SIZE = 1500  # the default beyond that
+BLOCK_SIZE = 1000  # the default beyond that
 TARGET_SHARE = 1 / 4  # of a block, the items that it solves for; the rest only help to predict them
 LINKS = 50  # the most similar items of each item, along which blocks grow
 
@@ -28,7 +28,7 @@ class EASE(ItemItemModel, name="ease"):
     Λ_jj is `regularization` + `dropout` · (XᵀX)_jj, and a user with n positives weighs n^−`user_damping` in XᵀX.
 
     With more than `block_size` items, each is regressed only on a block of that many related items, as in Steck's
-    "Markov Random Fields for Collaborative Filtering" (2019). Time and memory then grow linearly with the items.
+    "Markov Random Fields for Collaborative Filtering" (2019). The number of solves then grows linearly with the items.
     """
 
     class Settings(ItemItemModel.Settings):
@@ -40,7 +40,10 @@ class EASE(ItemItemModel, name="ease"):
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().automatic_settings()
-        yield "regularization", 30.0
+        # The best λ grows about as the root of an item's mean count, and XᵀX shrinks with the users' weights.
+        rows, items = len(self.data.positives.indices), int(self.data.popularity.count_nonzero())
+        mean_weight = float(self.damped_positives().square().mean()) if rows else 1.0
+        yield "regularization", float(f"{25 * (max(rows, 1) / max(items, 1)) ** 0.5 * mean_weight:.3g}")
         yield "block_size", default_block_size(self.data)
 
     def training_bytes(self, data: Interactions) -> int:

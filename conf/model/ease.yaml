@@ -3,8 +3,8 @@ regularization: null  # λ; null picks it from the data
 dropout: 0.5          # adds this share of an item's own count to its λ
 user_damping: 0.5     # a user with n positives weighs n to minus this power
 popularity: 0         # above 0 favours popular items, and below 0 rare ones
-neighbors: 500        # weights kept for each item
-block_size: null      # items in one dense solve; null is all of up to 5,000 items, and else 1,500
+neighbors: 300        # weights kept for each item
+block_size: null      # items in one dense solve; null is all of up to 5,000 items, and else 1,000
 
 search:
   regularization: {low: 0.3, high: 1000}

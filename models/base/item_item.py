@@ -4,7 +4,7 @@ from functools import cached_property
 from typing import Annotated, Self
 
 import torch
-from pydantic import Field
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
@@ -23,7 +23,7 @@ class ItemItemModel(Model):
     """
 
     class Settings(Model.Settings):
-        neighbors: Annotated[int, Field(ge=1, le=10_000)]
+        neighbors: PositiveInt
         user_damping: Annotated[float, Field(ge=0, le=2)]
         popularity: Annotated[float, Field(ge=-1, le=1)]
 

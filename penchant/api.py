@@ -5,15 +5,14 @@ import os
 from typing import Any
 
 from penchant.errors import InputError
-from penchant.kernels.thread_pools import sleeping_threads
-from penchant.models import Model
 from penchant.serving.recommender import Recommender
-from penchant.storage import model_file
-from penchant.training.config import RunConfig
-from penchant.training.devices import choose_device
-from penchant.training.global_state import thread_limit
-from penchant.training.pipeline import read, train
-from penchant.training.testing import baseline_comparison
+from penchant.storage.stored import Stored
+lazy from penchant.kernels.thread_pools import sleeping_threads
+lazy from penchant.models import Model
+lazy from penchant.training.config import RunConfig
+lazy from penchant.training.global_state import thread_limit
+lazy from penchant.training.pipeline import read, train
+lazy from penchant.training.testing import baseline_comparison
 
 RUN_KEYWORDS = "epochs", "seed", "threads", "deterministic", "refit"
 
@@ -47,7 +46,11 @@ def fit(model: str | type[Model], data: Any = None, *, device: str | None = None
 
 
 def load(path: str | os.PathLike, *, threads: int | None = None, device: str | None = None) -> Recommender:
-    """Open a model file, or the one in a run folder. It serves on a GPU if there is one, unless `device="cpu"`."""
-    contents = model_file.read(path)
-    contents.model.place(choose_device(device))
-    return Recommender(contents, threads)
+    """Open a saved model. One whose score is an inner product is served without importing torch.
+
+    Args:
+        path: A model file, or the folder of a run.
+        threads: The most threads that a verb may use.
+        device: "cpu" (the default), "cuda", or "auto" for a GPU if there is one.
+    """
+    return Recommender(Stored.read(path), threads, device)

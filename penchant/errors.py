@@ -1,5 +1,6 @@
 """`InputError`, which is all that users catch, its wording, and how a run ends early. Any layer may import this."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -37,6 +38,11 @@ def suggest(typed: str, known: Iterable[str]) -> str:
     known = sorted(known)
     close = get_close_matches(typed, known, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
+
+
+def printable(text: str) -> str:
+    """For a terminal, which would obey the control characters in an id or a title. They are escaped as in JSON."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def counted(number: int, noun: str) -> str:

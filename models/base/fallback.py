@@ -12,6 +12,7 @@ class Fallback:
     """For ratings and labels, the mean of whichever side is known. For rankings, the item's count of likes."""
 
     def __init__(self, data: Interactions, ranking: bool) -> None:
+        self.source = "popular" if ranking else "item mean"  # what results call `item_scores`
         if ranking:
             self.item_scores, self.user_scores = data.popularity, data.values.new_full((data.user_count,), torch.nan)
             self.default = torch.nan

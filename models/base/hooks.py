@@ -136,7 +136,9 @@ class Hooks(LightningModule):
         model, k = self._model, self._datamodule.evaluation.k[0]
         assert model.source is not None
         with self._scoring():
-            items, scores, *_ = Ranker(model).lists(users, k, None, exclude_seen=True)
+            ranker = Ranker(model)
+            users = users[ranker.has_rows(users)]
+            items, scores = ranker.top_k(users, k, model.data.seen)
         rows, ranks = (items >= 0).nonzero().unbind(1)
         columns = {
             "user": model.source.users[users[rows].numpy(force=True)],

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
-    """As `load_state_dict`, but each tensor leaves `weights` once it is copied, so that none is held twice."""
+    """The model shares the weights' memory. Tensors that `initialize` would have sized take the given sizes."""
     ours = model.state_dict(keep_vars=True)
     ours = {name: each for name, each in ours.items() if each.numel() or name in weights}  # an older file lacks some
     if ours.keys() != weights.keys():
@@ -24,9 +24,8 @@ def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
     for name, tensor in ours.items():
         if tensor.numel() and tensor.shape != weights[name].shape:
             raise ValueError(f"{name} has the wrong shape")
-        tensor.data = (
-            tensor.data.copy_(weights.pop(name)) if tensor.numel() else weights.pop(name).to(tensor, copy=True)
-        )
+        given = weights[name]
+        tensor.data = given.view(tensor.dtype) if given.dtype == torch.int16 else given.to(tensor)  # bfloat16's bits
 
 
 def restored[Kind: Model](

@@ -7,11 +7,10 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
-from penchant.evaluation.directions import directions
 from penchant.kernels import Sparse
 from penchant.kernels.dense import dense_top_k
 from penchant.models.base import abilities
-from penchant.models.base.abilities import Side, Vectors, cannot
+from penchant.models.base.abilities import Vectors, cannot
 from penchant.models.base.fallback import Fallback
 
 if TYPE_CHECKING:
@@ -30,7 +29,6 @@ class Ranker:
     def __init__(self, model: Model, time: float | None = None, item_side: Ranker | None = None) -> None:
         self.model, self.time, self.item_count, self.item_side = model, time, model.data.item_count, item_side
         self._later: Ranker | None = None
-        self._directions: dict[str, tuple[Tensor, Any]] = {}
 
     def at(self, time: float) -> Ranker:
         """The last one is kept, for repeated calls at one moment."""
@@ -56,47 +54,6 @@ class Ranker:
     def _catalogue(self) -> Any:
         assert self.vectors is not None
         return self.item_side._catalogue if self.item_side else kernels.catalogue(self.vectors.items.detach())
-
-    @cached_property
-    def _fallback_catalogue(self) -> Any:
-        return kernels.catalogue(self.fallback.item_scores[:, None])
-
-    def lists(self, users: Tensor, k: int, allowed: Tensor | None, exclude_seen: bool) -> tuple[Tensor, Tensor, Tensor]:
-        """`top_k` for any users, and which of them have rows. The others get the fallback's list."""
-        seen, known = self.model.data.seen, self.has_rows(users)
-        seen = seen if exclude_seen else Sparse(torch.zeros_like(seen.indptr), seen.indices)
-        if len(users) and known.all():
-            return *self.top_k(users, k, seen, allowed), known
-        trained = self.item_side or self
-        query = trained.fallback.item_scores.new_ones(1, 1)
-        items, scores = (
-            row.repeat(len(users), 1) for row in self._top_k_of(query, trained._fallback_catalogue, k, allowed)
-        )
-        if known.any():
-            items[known], scores[known] = self.top_k(users[known], k, seen, allowed)
-        return items, scores, known
-
-    def _top_k_of(self, query: Tensor, catalogue: Any, k: int, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        seen = self.model.data.seen
-        return kernels.top_k(query, catalogue, k, seen, seen.indptr.new_full((1,), -1), allowed)
-
-    @torch.no_grad()
-    def nearest(self, side: Side, number: int, k: int) -> tuple[Tensor, Tensor]:
-        """The other users or items of highest cosine. Those whose factors were never trained are left out."""
-        if side == "item" and isinstance(self.model, abilities.ItemNeighbors):
-            items, similarities = self.model.nearest_items(number)
-            return items[:k], similarities[:k]
-        if side not in self._directions:
-            if (embeddings := abilities.embeddings_of(self.model, side)) is None:
-                raise cannot(self.model.feedback, "find similar users or items")
-            unit = directions(embeddings)
-            self._directions[side] = unit, kernels.catalogue(unit)
-        (unit, catalogue), data = self._directions[side], self.model.data
-        allowed = (data.seen.counts if side == "user" else data.item_counts) > 0
-        allowed |= side == "item" and data.metadata.features is not None
-        allowed[number] = False
-        numbers, scores = self._top_k_of(unit[number : number + 1], catalogue, k, allowed)
-        return numbers[numbers >= 0], scores[numbers >= 0]
 
     @cached_property
     def fallback(self) -> Fallback:

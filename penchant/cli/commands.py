@@ -3,38 +3,55 @@
 import json
 import logging
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
+lazy from rich.console import Console
+lazy from rich.progress import Progress
 
+from penchant.cli.options import (
+    Allow,
+    Deny,
+    Device,
+    Diversity,
+    ExcludeSeen,
+    InPlace,
+    Item,
+    ItemTable,
+    K,
+    MaxPer,
+    ModelOutput,
+    ModelPath,
+    Rows,
+    TableOutput,
+    Time,
+    Users,
+    Where,
+    rule_keywords,
+)
 from penchant.cli.startup import exit_as_usual, slow_imports
 from penchant.cli.terminal import command, serve_if_not_first
-from penchant.errors import InputError
-
-if TYPE_CHECKING:
-    from penchant.serving.recommender import Recommender
+from penchant.errors import InputError, counted, printable
+from penchant.storage.stored import Stored, find_model, locate
+from penchant.training.environment import world_size
+lazy from penchant.serving.batch import lists_for_everyone
+lazy from penchant.serving.output import deliver
+lazy from penchant.serving.recommender import Recommender
+lazy from penchant.serving.search import is_bulk
+lazy from penchant.storage.locks import locked_model
+lazy from penchant.storage.saving import files_with_user_data, remove_user_data
 
 BYTES_PER_ROW = 200  # of a list, through all its copies on the way to the file
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 log = logging.getLogger(__name__)
 
-ModelPath = Annotated[Path, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
-Rows = Annotated[Path, typer.Argument(help="A table like the one that the model trained on.")]
-Users = Annotated[list[str] | None, typer.Option("--user", metavar="ID", help="A user's id. Repeat it for several.")]
-User = Annotated[str | None, typer.Option(metavar="ID", help="A user's id.")]
-Item = Annotated[str | None, typer.Option(metavar="ID", help="An item's id or title.")]
-K = Annotated[int, typer.Option("-k", help="The length of a list.")]
-Time = Annotated[str | None, typer.Option(help="The moment to score at, as Unix seconds or 2024-03-14T09:30.")]
-TableOutput = Annotated[Path | None, typer.Option("--output", help="Write a .csv, .parquet or .jsonl file.")]
-ModelOutput = Annotated[Path | None, typer.Option("--output", help="Write the new model to this file.")]
-InPlace = Annotated[bool, typer.Option("--in-place", help="Replace MODEL.")]
-
 
 @app.callback()
-def options(
+def load_plugins(
     plugin: Annotated[list[str] | None, typer.Option(metavar="MODULE", help="Import your own model.")] = None,
 ) -> None:
     """Train recommenders and use them."""
@@ -46,31 +63,13 @@ def options(
             raise InputError(f"--plugin {name}: {error}. Add its folder to PYTHONPATH.") from None
 
 
-def _load(path: Path) -> Recommender:
+def _load(path: Path, device: str | None = None, module: bool = False) -> Recommender:
+    """A quick question maps the file. `module` says that the command will need the model's torch module."""
+    find_model(path)  # a wrong path is refused before the imports
     with slow_imports():
-        from penchant.storage.stored import opened
-
-        with opened(path, "numpy"):  # a wrong path is refused before the long import
-            pass
-        from penchant.api import load
-    return load(path)
-
-
-def _ask(path: Path, verb: str, time: str | None = None, **question: Any) -> Any:
-    with slow_imports():
-        from penchant.serving.shortcut import answer
-
-    if time is not None:
-        question["time"] = time
-    elif (table := answer(path, verb, **question)) is not None:
-        return table
-    return getattr(_load(path), verb)(**question)
-
-
-def _deliver(parts: Any, output: Path | None) -> None:
-    from penchant.serving.output import deliver
-
-    deliver(parts, output)
+        if module:
+            import_module("penchant.storage.model_file")
+        return Recommender(Stored.read(path, mapped=not module), device=device)
 
 
 @app.command(add_help_option=False, context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
@@ -88,43 +87,45 @@ def recommend(
     everyone: Annotated[bool, typer.Option("--all", help="Every user.")] = False,
     history: Annotated[Path | None, typer.Option(help="Rows of people to serve, who may be new.")] = None,
     k: K = 10,
-    allow: Annotated[
-        list[str] | None, typer.Option(metavar="ITEM", help="List only this item. Repeat it for several.")
-    ] = None,
-    deny: Annotated[
-        list[str] | None, typer.Option(metavar="ITEM", help="Never list this item. Repeat it for several.")
-    ] = None,
-    exclude_seen: Annotated[bool, typer.Option("--exclude-seen/--include-seen")] = True,
+    allow: Allow = None,
+    deny: Deny = None,
+    where: Where = None,
+    max_per: MaxPer = None,
+    diversity: Diversity = None,
+    items: ItemTable = None,
+    exclude_seen: ExcludeSeen = None,
     time: Time = None,
     output: TableOutput = None,
     memory: Annotated[
         int, typer.Option(min=1, metavar="MB", help="For --all's lists in progress, besides the model.")
     ] = 256,
-    devices: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="Cards or processes for --all.")] = 1,
+    device: Annotated[
+        str | None, typer.Option(help="cpu, cuda or auto. By default cpu, but auto for --all on many users.")
+    ] = None,
+    devices: Annotated[int, typer.Option(min=1, max=256, metavar="N", help="GPUs or processes for --all.")] = 1,
 ) -> None:
     """List the best items for some users or for all."""
     if (user and everyone) or not (user or everyone or history):
         raise InputError("Say whom to recommend for, with one of --user ID, --all or --history FILE.")
     serve_if_not_first()
-    filters: dict[str, Any] = {"k": k, "allow": allow, "deny": deny, "exclude_seen": exclude_seen}
-    if user and not history:
-        _deliver([_ask(model, "recommend", time, users=user, **filters)], output)
+    request = rule_keywords(allow, deny, where, max_per, diversity, items)
+    request |= {"k": k, "exclude_seen": exclude_seen, "time": time, "rows_at_once": memory * 2**20 // BYTES_PER_ROW}
+    if user or history:
+        deliver(_load(model, device).recommend_in_batches(user, history=history, **request), output)
         return
-    recommender = _load(model)
-    filters |= {"history": history, "time": time, "rows_at_once": memory * 2**20 // BYTES_PER_ROW}
-    if history:
-        _deliver(recommender.recommend_in_batches(user, **filters), output)
-        return
-    from penchant.serving.batch import lists_for_everyone
-
-    with lists_for_everyone(recommender, model, devices, filters) as parts:
-        _deliver(_with_progress(parts, len(recommender.users)) if output else parts, output)
+    with slow_imports():
+        stored, is_shared = Stored.read(model), devices > 1 or world_size() > 1
+        may_use_gpu = is_shared or is_bulk(len(stored.users), k)  # looking for one takes seconds
+        recommender = Recommender(stored, device=device or ("auto" if may_use_gpu else "cpu"))
+    with (
+        lists_for_everyone(recommender, model, devices, request)
+        if is_shared
+        else nullcontext(recommender.recommend_in_batches(**request))
+    ) as parts:
+        deliver(_with_progress(parts, len(recommender.users)) if output else parts, output)
 
 
 def _with_progress(parts: Iterator[Any], users: int) -> Iterator[Any]:
-    from rich.console import Console
-    from rich.progress import Progress
-
     with Progress(console=Console(stderr=True)) as progress:
         task = progress.add_task(f"Recommending for {users:,} users", total=users)
         for part in parts:
@@ -138,45 +139,80 @@ def predict(
     model: ModelPath,
     pairs: Annotated[Path, typer.Argument(help="A table of users, items and perhaps times.")],
     output: TableOutput = None,
+    device: Device = None,
 ) -> None:
     """Score given pairs of users and items."""
-    _deliver([_ask(model, "predict", pairs=pairs)], output)
+    deliver([_load(model, device).predict(pairs)], output)
 
 
 @app.command()
-def similar(model: ModelPath, item: Item = None, user: User = None, k: K = 10, output: TableOutput = None) -> None:
+def similar(
+    model: ModelPath,
+    item: Annotated[str | None, typer.Option(metavar="ID", help="An item's id or title.")] = None,
+    user: Annotated[str | None, typer.Option(metavar="ID", help="A user's id.")] = None,
+    k: K = 10,
+    output: TableOutput = None,
+    device: Device = None,
+) -> None:
     """List what is most like an item, or like a user."""
-    _deliver([_ask(model, "similar", item=item, k=k, user=user)], output)
+    deliver([_load(model, device).similar(item, k, user=user)], output)
 
 
 @app.command()
 def explain(
     model: ModelPath,
     user: Annotated[str, typer.Option(metavar="ID", help="A user's id.")],
-    item: Annotated[str, typer.Option(metavar="ID", help="An item's id or title.")],
+    item: Item,
     time: Time = None,
     output: TableOutput = None,
+    device: Device = None,
 ) -> None:
     """Break a score into its parts."""
-    parts = _ask(model, "explain", time, user=user, item=item).astype({"part": str})
-    _deliver([parts if output else parts.dropna(axis=1, how="all")], output)
+    parts = _load(model, device).explain(user, item, time=time).astype({"part": str})
+    deliver([parts if output else parts.dropna(axis=1, how="all")], output)
     log.info(f"The parts add up to {parts.contribution.sum():.6f}, before any sigmoid or clipping.")
 
 
 @app.command()
-def evaluate(model: ModelPath, rows: Rows) -> None:
+def audience(
+    model: ModelPath,
+    item: Item,
+    k: K = 100,
+    exclude_seen: ExcludeSeen = None,
+    time: Time = None,
+    output: TableOutput = None,
+    device: Device = None,
+) -> None:
+    """List the users who would like an item most."""
+    deliver([_load(model, device).audience(item, k, exclude_seen=exclude_seen, time=time)], output)
+
+
+@app.command()
+def evaluate(
+    model: ModelPath,
+    rows: Rows,
+    allow: Allow = None,
+    deny: Deny = None,
+    where: Where = None,
+    max_per: MaxPer = None,
+    diversity: Diversity = None,
+    items: ItemTable = None,
+    device: Device = None,
+) -> None:
     """Print the test metrics on new rows, as JSON."""
-    print(json.dumps(_load(model).evaluate(rows), indent=2))
+    rules = rule_keywords(allow, deny, where, max_per, diversity, items)
+    print(json.dumps(_load(model, device, module=True).evaluate(rows, **rules), indent=2))
 
 
-def _destination(model: Path, output: Path | None, in_place: bool) -> Path:
+@contextmanager
+def _destination(model: Path, output: Path | None, in_place: bool) -> Iterator[Path]:
+    """Where a changed model goes. In place, the file is locked from before it is read until it is replaced."""
     if (output is None) != in_place:
         raise InputError("Say where the new model goes, with either --output FILE or --in-place.")
-    from penchant.storage.stored import locate
-
     if output and locate(output).exists():
         raise InputError(f"{output} exists. Choose another --output, or use --in-place to replace MODEL.")
-    return output or model
+    with locked_model(find_model(model)) if in_place else nullcontext():
+        yield output or model
 
 
 @app.command()
@@ -185,45 +221,58 @@ def update(
     rows: Rows,
     output: ModelOutput = None,
     in_place: InPlace = False,
-    items: Annotated[Path | None, typer.Option(help="An item table, for the titles of new items.")] = None,
+    items: ItemTable = None,
     epochs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="By default, a small share of the first training's.")
     ] = None,
+    device: Device = None,
 ) -> None:
     """Take in new rows, users and items."""
-    destination, newer = _destination(model, output, in_place), _load(model).update(rows, items=items, epochs=epochs)
-    newer.save(destination)
-    log.info(f"Saved {len(newer.users):,} users and {len(newer.items):,} items to {destination}.")
+    with _destination(model, output, in_place) as destination:
+        old = _load(model, device, module=True)
+        new = old.update(rows, items=items, epochs=epochs)
+        if new is old and in_place:
+            log.info(f"{model} is unchanged.")
+            return
+        new.save(destination)
+    counts = new.metrics["data"]
+    log.info(f"Saved {counted(counts['users'], 'user')} and {counted(counts['items'], 'item')} to {destination}.")
 
 
 @app.command()
 def forget(
     model: ModelPath,
-    user: Annotated[list[str], typer.Option(metavar="ID", help="A user's id. Repeat it for several.")],
+    user: Users = None,
+    item: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="An item's id or title. Repeat it for several.")
+    ] = None,
     output: ModelOutput = None,
     in_place: InPlace = False,
 ) -> None:
-    """Remove users' ids, rows and parameters."""
-    destination = _destination(model, output, in_place)
-    _load(model).forget(user).save(destination)
-    from penchant.storage.run_folder import files_with_user_data
-
+    """Remove users or items from a model."""
+    with _destination(model, output, in_place) as destination:
+        new = _load(model, module=True).forget(user, items=item)
+        for path in remove_user_data(model) if in_place and user else ():  # first, so that a killed job can be repeated
+            log.info(f"Deleted {path}, which held users' data.")
+        new.save(destination)
     log.info(f"Saved to {destination}. Your training data is untouched.")
-    for path in files_with_user_data(model, including_model=not in_place):
+    for path in [locate(model)] * (not in_place) + files_with_user_data(model) if user else ():
         print(f"Still holds their data: {path}")
 
 
 @app.command()
-def export(model: ModelPath, output: Annotated[Path, typer.Option(help="A folder.")], time: Time = None) -> None:
+def export(
+    model: ModelPath, output: Annotated[Path, typer.Option(help="A folder.")], time: Time = None, device: Device = None
+) -> None:
     """Write user and item vectors for an inner-product index."""
-    _load(model).export(output, time=time)
+    _load(model, device).export(output, time=time)
     log.info(f"Wrote users.parquet and items.parquet to {output}.")
 
 
 @app.command()
 def inspect(model: ModelPath) -> None:
     """Print what a model file holds, as JSON."""
-    print(json.dumps(_load(model).inspect(), indent=2, ensure_ascii=False))
+    print(printable(json.dumps(Stored.read(model, mapped=True).describe(), indent=2, ensure_ascii=False)))
 
 
 @app.command()

@@ -7,14 +7,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from penchant.cli.startup import slow_imports
-from penchant.errors import InputError, Interrupted
+from penchant.errors import InputError, Interrupted, printable
 from penchant.training.environment import is_worker
+
+
+class NoteHandler(logging.StreamHandler):
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(super().format(record))
 
 
 @contextmanager
 def notes() -> Iterator[None]:
     log = logging.getLogger("penchant")
-    before, log.handlers = log.handlers, [logging.StreamHandler()]
+    before, log.handlers = log.handlers, [NoteHandler()]
     level = log.level
     log.setLevel(logging.INFO)
     try:
@@ -30,7 +35,7 @@ def command() -> Iterator[None]:
         with notes():
             yield
     except InputError as error:
-        sys.exit(f"Error: {error}")
+        sys.exit(printable(f"Error: {error}"))
     except MemoryError as error:
         sys.exit(f"Error: out of memory. {error}")
     except (KeyboardInterrupt, Interrupted) as stop:

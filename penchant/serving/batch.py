@@ -9,7 +9,7 @@ import pandas as pd
 
 from penchant.kernels import ranks
 from penchant.serving.recommender import Recommender
-from penchant.storage import model_file
+from penchant.storage.stored import Stored
 from penchant.training import launcher
 from penchant.training.devices import choose_device
 
@@ -26,9 +26,7 @@ def _rounds(recommender: Recommender, request: dict[str, Any]) -> Iterator[pd.Da
 
 def _help(job: tuple[Path, str, dict[str, Any]]) -> None:
     path, device, request = job
-    contents = model_file.read(path)
-    contents.model.place(choose_device(device))
-    for _ in _rounds(Recommender(contents), request):
+    for _ in _rounds(Recommender(Stored.read(path), device=device), request):
         pass
 
 
@@ -37,11 +35,11 @@ def lists_for_everyone(
     recommender: Recommender, path: Path, devices: int, request: dict[str, Any]
 ) -> Iterator[Iterator[pd.DataFrame]]:
     """Each rank opens the model file for itself."""
-    device = recommender.model.device
+    device = choose_device(recommender.device)
     with launcher.assembled(devices, 1, device):
         if ranks.count() == 1:
             yield recommender.recommend_in_batches(**request)
             return
-        recommender.recommend([], request["k"])  # a bad k is then one message, before any rank has work
+        list(recommender.recommend_in_batches([], **request))  # a bad argument fails here, and not on every rank
         with launcher.working(_help, [(path.absolute(), device.type, request)] * ranks.count()):
             yield _rounds(recommender, request)

@@ -2,39 +2,43 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
-import torch
+from numpy import ndarray
 
 from penchant.datamodules.data.ids import Ids
 from penchant.errors import InputError
-from penchant.models.base.ranker import Ranker
+from penchant.serving.served import ServedModel
 from penchant.storage.atomic import replacing
 
 
-def export_vectors(ranker: Ranker, users: Ids, items: Ids, folder: Path) -> None:
-    """Biases become extra columns. Users with no rows are left out."""
-    vectors = ranker.vectors
-    if vectors is None or not vectors.complete:
-        raise InputError(
-            "This model is not a plain inner product, so no vectors rank as it does. "
-            "ials, bpr, mf and svdpp are; the neighbors and taxonomy terms are not."
-        )
-    user_vectors, item_vectors = vectors.users, vectors.items
-    if vectors.offsets is not None:
-        user_vectors = torch.column_stack([user_vectors, vectors.offsets])
-        item_vectors = torch.nn.functional.pad(item_vectors, (0, 1), value=1)
-    has_rows = (ranker.model.data.seen.counts > 0).cpu().numpy()
+def export_vectors(served: ServedModel, folder: Path, time: Any) -> None:
+    """Biases become extra columns. Users and items that the model has learnt nothing about are left out."""
+    users, items, offsets = _vectors(served, served.moment(time))
+    if offsets is not None:
+        users, items = np.column_stack([users, offsets]), np.pad(items, ((0, 0), (0, 1)), constant_values=1)
     tables = {
-        "users": _table("user", users, user_vectors).filter(has_rows),
-        "items": _table("item", items, item_vectors),
+        "users": _table("user", served.users, users).filter(served.scorer.known_users),
+        "items": _table("item", served.items, items).filter(served.known_items),
     }
     with ExitStack() as drafts:
         for name, table in tables.items():
             pyarrow.parquet.write_table(table, drafts.enter_context(replacing(folder / f"{name}.parquet")))
 
 
-def _table(side: str, ids: Ids, vectors: torch.Tensor) -> pa.Table:
-    flat = vectors.detach().cpu().numpy().ravel()
-    return pa.table({side: ids.values, "vector": pa.FixedSizeListArray.from_arrays(flat, vectors.shape[1])})
+def _vectors(served: ServedModel, moment: float | None) -> tuple[ndarray, ndarray, ndarray | None]:
+    if served.vectors is not None and moment is None:
+        return served.vectors.users, served.vectors.items.vectors, served.vectors.offsets
+    if (vectors := served.module_at(moment).vectors()) is None:
+        raise InputError(
+            "This model is not a plain inner product, so no vectors rank as it does. "
+            "ials, bpr, mf and svdpp are; the neighbors and taxonomy terms are not."
+        )
+    return vectors
+
+
+def _table(side: str, ids: Ids, vectors: ndarray) -> pa.Table:
+    return pa.table({side: ids.values, "vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])})

@@ -11,7 +11,7 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from penchant.datamodules.data.ids import is_text
-from penchant.errors import InputError
+from penchant.errors import InputError, printable
 from penchant.storage.atomic import replacing
 
 SUFFIXES = ".csv", ".parquet", ".jsonl"
@@ -20,9 +20,15 @@ NUMBER = r"^[-+]?\d+(\.\d+)?$"
 
 
 def deliver(parts: Iterable[pd.DataFrame], path: Path | None) -> None:
+    """Print the tables as one, or write them to a .csv, .parquet or .jsonl file."""
     if path is None:
-        for number, part in enumerate(parts):
-            print(part.to_string(index=False, header=number == 0, na_rep="") if len(part) else "There are no results.")
+        has_rows = False
+        for part in parts:
+            if len(part):
+                print(_on_screen(part).to_string(index=False, header=not has_rows, na_rep=""))
+                has_rows = True
+        if not has_rows:
+            print("There are no results.")
         return
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
@@ -38,6 +44,11 @@ def deliver(parts: Iterable[pd.DataFrame], path: Path | None) -> None:
             kind = pyarrow.csv.CSVWriter if suffix == ".csv" else pyarrow.parquet.ParquetWriter
             writer = writer or writers.enter_context(kind(file, table.schema))
             writer.write_table(table)
+
+
+def _on_screen(table: pd.DataFrame) -> pd.DataFrame:
+    texts = table.select_dtypes("str")
+    return table.assign(**{name: texts[name].map(printable, na_action="ignore") for name in texts})
 
 
 def _inert(table: pa.Table) -> pa.Table:

@@ -1,92 +1,73 @@
-"""A trained model, spoken to in the user's own ids."""
+"""`Recommender`: a trained model that takes and gives the user's own ids."""
 
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property, wraps
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
-import numpy as np
 import pandas as pd
-import torch
 
-from penchant.datamodules.data.dataset import renumber
-from penchant.datamodules.data.holdout import hold_out
 from penchant.datamodules.data.limits import require_memory
-from penchant.datamodules.reading.queries import read_more, read_queries, read_time
-from penchant.errors import InputError
-from penchant.evaluation.held_out import NOTHING_TO_TEST
-from penchant.evaluation.settings import EvalSettings
-from penchant.kernels import moved
-from penchant.models import Model
-from penchant.models.base.lifecycle import restored
-from penchant.models.base.measuring import test_metrics
-from penchant.models.base.ranker import Ranker
-from penchant.serving import updating
-from penchant.serving.arguments import as_list, checked_k, eligible, item_number, subject, user_number
-from penchant.serving.export import export_vectors
-from penchant.serving.tables import Tables
-from penchant.storage import model_file
-from penchant.storage.model_file import Contents
-from penchant.training.global_state import thread_limit
+from penchant.serving import lists, questions
+from penchant.serving.arguments import as_list, checked_k
+from penchant.serving.results import as_frame
+from penchant.serving.served import ServedModel
+from penchant.storage.stored import Stored
+lazy from penchant.models import Model
+lazy from penchant.serving.evaluating import evaluate
+lazy from penchant.serving.export import export_vectors
+lazy from penchant.serving.forgetting import without
+lazy from penchant.serving.updating import updated
+lazy from penchant.storage.model_file import Contents, contents_of
+lazy from penchant.storage.saving import Origin, save
 
-ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
 LIST_ROW_BYTES = 40  # at least, in the batches and in the whole table
 
 
-# A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: torch.set_num_threads(1))
-
-
-def _on_its_threads[Verb: Callable](verb: Verb) -> Verb:
-    @wraps(verb)
-    def limited(self: Recommender, *arguments: Any, **keywords: Any) -> Any:
-        with thread_limit(self.threads):
-            return verb(self, *arguments, **keywords)
-
-    return cast(Verb, limited)
-
-
 class Recommender:
-    """Safe to call from several threads, and after a fork. No verb changes it."""
+    """What `penchant.fit` and `penchant.load` return. No verb changes it, and it is safe in threads and after a fork.
 
-    def __init__(self, contents: Contents, threads: int | None = None) -> None:
-        self._contents, self.threads = contents, threads
-        self.model, self.users, self.items, self.metrics, _ = contents
-        self._tables = Tables(
-            self.users, self.items, self.model.data.metadata.titles, self.model.feedback == "implicit"
-        )
+    Attributes:
+        users: The users' ids.
+        items: The items' ids.
+        metrics: The settings, the size of the data and the held-out accuracy.
+    """
+
+    def __init__(self, source: Stored | Contents, threads: int | None = None, device: str | None = None) -> None:
+        self._served = served = ServedModel(source, threads, device)
+        self.users, self.items, self.metrics = served.users, served.items, served.metrics
+        self._origin = Origin(source.file, source.stamp) if isinstance(source, Stored) and source.file else None
+        self._is_revised = False
 
     @classmethod
-    def from_model(cls, model: Model) -> Recommender:
-        """Serve or save a model that a Lightning `Trainer` has fitted, or that `load_from_checkpoint` has made."""
-        if model.source is None:
-            raise InputError("This model has no data yet. Fit it with a Trainer and one of penchant.datamodules.")
-        trainer = model._trainer
-        epochs = trainer.current_epoch if trainer else min(model.default_epochs, model.max_epochs)
-        counts = {"users": model.data.user_count, "items": model.data.item_count, "interactions": len(model.data)}
-        metrics = {
-            "model": model.name,
-            "data": counts,
-            "epochs": epochs,
-            "settings": model.settings.model_dump(mode="json"),
-        }
-        weights = dict(model.state_dict())  # they are copied, so that more training does not change this one
-        copy = restored(type(model), moved(model.data, "cpu"), dict(model.settings), weights)
-        return cls(Contents(copy, model.source.users, model.source.items, metrics, model.source.reading))
+    def from_model(cls, model: Model, *, threads: int | None = None, device: str | None = None) -> Recommender:
+        """Serve or save a model that a Lightning `Trainer` has fitted, or that `load_from_checkpoint` has made.
+
+        Args:
+            model: Its weights are copied, so it may go on training.
+            threads: As for `penchant.load`.
+            device: Likewise.
+        """
+        return cls(contents_of(model), threads, device)
 
     def __repr__(self) -> str:
         return f"<Recommender {self.metrics['model']}: {len(self.users):,} users, {len(self.items):,} items>"
 
-    @cached_property
-    def _ranker(self) -> Ranker:
-        return Ranker(self.model)
+    @property
+    def model(self) -> Model:
+        """The LightningModule."""
+        return self._served.contents.model
 
-    def _ranker_at(self, time: Any) -> Ranker:
-        return self._ranker if time is None else self._ranker.at(read_time(time))
+    @property
+    def threads(self) -> int | None:
+        """The most threads that a verb may use, or None for torch's own count."""
+        return self._served.threads
 
-    @_on_its_threads
+    @property
+    def device(self) -> str:
+        """Where it serves and updates: "cpu" or "cuda"."""
+        return self._served.device
+
     def recommend(
         self,
         users: Any = None,
@@ -95,119 +76,166 @@ class Recommender:
         history: Any = None,
         allow: Any = None,
         deny: Any = None,
-        exclude_seen: bool = True,
+        where: dict[str, Any] | None = None,
+        max_per: dict[str, int] | None = None,
+        diversity: float = 0,
+        items: Any = None,
+        exclude_seen: bool | None = None,
         time: Any = None,
     ) -> pd.DataFrame:
-        """The best `k` items for one user, several or, by default, all.
+        """Each user's best `k` items that satisfy the rules.
 
-        Columns: user, rank, item, score, source, and title if `data.items` had them. A user with no rows gets the
-        same list as any stranger, and a `source` other than "model". With `history`, a table of rows, the users
-        are the ones in it, known by those rows alone. Items must be in `allow` and not in `deny`.
+        Args:
+            users: One id or several. By default, all.
+            k: The length of a list. It is shorter if fewer items are eligible.
+            history: A list of items, oldest first, for one visitor; or a table of rows. Its users take the place of
+                the model's, and are known by those rows alone.
+            allow: Only these items: ids or titles, or a table of them. A table of user and item, or a dict from each
+                user to their items, applies to each user.
+            deny: Never these items, given likewise.
+            where: Conditions on the item table's columns, as in `{"brand": ["a", "b"], "price": {"max": 20}}`.
+            max_per: The most items in a list with one value of a column, as in `{"brand": 2}`.
+            diversity: From 0 to 1, how much score to give up for variety within a list.
+            items: A fresh item table, whose columns and titles override the model's.
+            exclude_seen: Whether to leave out a user's own items. It does, unless the model predicts repeats.
+            time: The moment to score at, as Unix seconds, a datetime or ISO text.
+
+        Returns:
+            The columns user, rank, item, score and source, and title if there are titles. A user whom the model does
+            not know gets a list that is not personal, and a `source` other than "model".
         """
         users = users if users is None else as_list(users)
-        if users is not None or history is None:
+        if allow is None and (users is not None or history is None):
             rows = len(self.users if users is None else users) * checked_k(k, len(self.items))
             remedy = "Use recommend_in_batches, or a smaller k."
-            require_memory(LIST_ROW_BYTES * rows * (allow is None), f"A table of {rows:,} recommendations", remedy)
-        parts = list(
-            self.recommend_in_batches(
-                users, k, history=history, allow=allow, deny=deny, exclude_seen=exclude_seen, time=time
-            )
-        )
+            require_memory(LIST_ROW_BYTES * rows, f"A table of {rows:,} recommendations", remedy)
+        rules = {"allow": allow, "deny": deny, "where": where, "max_per": max_per, "diversity": diversity}
+        others = {"history": history, "items": items, "exclude_seen": exclude_seen, "time": time}
+        parts = list(self.recommend_in_batches(users, k, **rules, **others))
         return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
     def recommend_in_batches(
-        self,
-        users: Any = None,
-        k: int = 10,
-        *,
-        history: Any = None,
-        allow: Any = None,
-        deny: Any = None,
-        exclude_seen: bool = True,
-        time: Any = None,
-        rows_at_once: int = ROWS_AT_ONCE,
+        self, users: Any = None, k: int = 10, *, rows_at_once: int = lists.ROWS_AT_ONCE, **keywords: Any
     ) -> Iterator[pd.DataFrame]:
-        """`recommend`, as tables of about `rows_at_once` rows."""
-        k, ranker, ids = checked_k(k, len(self.items)), self._ranker_at(time), self.users
-        if history is not None:
-            with thread_limit(self.threads):
-                model, ids = updating.new_users(self._contents, history)
-            ranker = ranker.with_users_of(model)
-        allowed, listed = eligible(self._tables, allow, deny), None if users is None else as_list(users)
-        mask = None if allowed is None else torch.from_numpy(allowed).to(self.model.device)
-        count, at_once = len(ids if listed is None else listed), max(rows_at_once // k, 1)
-        for start in range(0, max(count, 1), at_once):
-            if listed is None:
-                asked = ids[numbers := np.arange(start, min(start + at_once, count), dtype=np.int32)]
-            else:
-                asked, numbers = pd.Series(some := listed[start : start + at_once]), ids.find(some)
-            with thread_limit(self.threads):
-                lists = ranker.lists(torch.from_numpy(numbers).to(self.model.device), k, mask, exclude_seen)
-            yield self._tables.lists(asked, *(part.numpy(force=True) for part in lists))
+        """`recommend`, with the same arguments, as tables of about `rows_at_once` rows."""
+        return map(as_frame, lists.recommend(self._served, users, k, rows_at_once=rows_at_once, **keywords))
 
-    @_on_its_threads
     def predict(self, pairs: Any) -> pd.DataFrame:
-        """The score of each (user, item) pair in a table or a list, in order, at its time if it has one.
+        """Score given pairs.
 
-        Columns: user, item, score and source, which names the fallback for an id that the model does not know.
+        Args:
+            pairs: A table, or a list of (user, item) or (user, item, time).
+
+        Returns:
+            The columns user, item, score and source, in the same order. For an id that the model does not know,
+            `source` names the fallback.
         """
-        reading, device = read_queries(pairs, self._contents.reading), self.model.device
-        rows = reading.rows.renumbered(self.users.find(reading.users.values), self.items.find(reading.items.values))
-        users, items = torch.from_numpy(rows.users).to(device), torch.from_numpy(rows.items).to(device)
-        scores = self._ranker.predict(
-            users, items, None if rows.times is None else torch.from_numpy(rows.times).to(device)
-        )
-        known = self._ranker.has_rows(users).numpy(force=True)
-        return self._tables.pairs(reading, scores.numpy(force=True), known, rows.items >= 0)
+        with self._served.on_its_threads():
+            return as_frame(questions.predict(self._served, pairs))
 
-    @_on_its_threads
     def similar(self, item: Any = None, k: int = 10, *, user: Any = None) -> pd.DataFrame:
-        """The items nearest to an item, or the users nearest to a user, by the cosine of their factors."""
-        side, number, size = subject(self._tables, user, item, self.model.data.seen.indptr)
-        nearest = self._ranker.nearest(side, number, checked_k(k, size))
-        return self._tables.neighbors(side, *(part.numpy(force=True) for part in nearest))
+        """The items most like an item, or the users most like a user.
 
-    @_on_its_threads
+        Args:
+            item: An id or a title.
+            k: How many to list.
+            user: An id, in place of `item`.
+
+        Returns:
+            The columns item or user, score, and title if there are titles. The score is the cosine of the embeddings,
+            times n / 10 for a neighbour with only n < 10 rows.
+        """
+        with self._served.on_its_threads():
+            return as_frame(questions.similar(self._served, item, k, user=user))
+
     def explain(self, user: Any, item: Any, *, time: Any = None) -> pd.DataFrame:
-        """Why a pair has its score: contributions that add up to it, before any sigmoid or clipping.
+        """Break a pair's score into parts that add up to it, before any sigmoid or clipping.
 
-        A part is the name of a term, or an item in the user's history.
+        Args:
+            user: An id.
+            item: An id or a title.
+            time: As for `recommend`.
+
+        Returns:
+            The columns part, contribution, and title if there are titles. A part is an item in the user's history,
+            the largest first, or the name of a term.
         """
-        numbers = user_number(self.users, user, self.model.data.seen.indptr), item_number(self._tables, item)
-        return self._tables.parts(self._ranker_at(time).explain(*numbers))
+        with self._served.on_its_threads():
+            return as_frame(questions.explain(self._served, user, item, time=time))
 
-    @_on_its_threads
-    def evaluate(self, rows: Any) -> dict[str, float]:
-        """The test metrics on new rows. Pairs that the model trained on are dropped and counted."""
-        reading, feedback = self._contents.reading, self.model.feedback
-        numbered, users, items = renumber(read_more(rows, reading, feedback), self.users, self.items)
-        held_out = hold_out(numbered, self.model.data, (len(users), len(items)), reading, feedback)
-        if (metrics := test_metrics(self.model, held_out, EvalSettings.of(**self.metrics.get("eval", {})))) is None:
-            raise InputError(f"There is nothing to evaluate: {NOTHING_TO_TEST}.")
-        return metrics
+    def audience(self, item: Any, k: int = 100, *, exclude_seen: bool | None = None, time: Any = None) -> pd.DataFrame:
+        """The users who score an item highest: whom to tell about it.
 
-    @_on_its_threads
+        Args:
+            item: An id or a title.
+            k: How many users to list.
+            exclude_seen: Whether to leave out those who have the item. It does, unless the model predicts repeats.
+            time: As for `recommend`.
+
+        Returns:
+            The columns user, rank and score.
+        """
+        with self._served.on_its_threads():
+            return as_frame(questions.audience(self._served, item, k, exclude_seen=exclude_seen, time=time))
+
+    def evaluate(self, rows: Any, **rules: Any) -> dict[str, float]:
+        """Measure the model on new rows. Pairs that it trained on are dropped and counted.
+
+        Args:
+            rows: A table like the training data.
+            rules: `allow`, `deny`, `where`, `max_per`, `diversity` and `items`, as for `recommend`.
+
+        Returns:
+            The test metrics. With rules, only those that are measured on the lists.
+        """
+        return evaluate(self._served, rows, **rules)
+
     def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> Recommender:
-        """A model that also has these rows, and their new users and items, trained briefly from this one.
+        """Take in new rows, with their new users and items, and train briefly from this model.
 
-        `items` is an item table, whose titles are added to the model's.
+        Args:
+            rows: A table like the training data. One that is empty, or that an earlier update took, adds nothing.
+            items: A fresh item table, whose titles and columns the new model keeps.
+            epochs: By default, a small share of the first training's.
+            seed: For the training.
+
+        Returns:
+            The new model, or this one if there is nothing new.
         """
-        return Recommender(updating.updated(self._contents, rows, items, epochs, seed), self.threads)
+        contents = updated(self._served, rows, items, epochs, seed)
+        return self if contents is None else self._revised(contents)
 
-    def forget(self, users: Any) -> Recommender:
-        """A model without these users' ids, rows and own parameters. Item parameters keep what they learnt."""
-        return Recommender(updating.without(self._contents, as_list(users)), self.threads)
+    def forget(self, users: Any = (), *, items: Any = ()) -> Recommender:
+        """Remove users' ids, rows and own parameters, and items' ids, titles, columns and rows.
 
-    @_on_its_threads
+        Args:
+            users: One id or several. Those that the model does not have are noted, and skipped.
+            items: Likewise, by id or title.
+
+        Returns:
+            The new model. Its other parameters keep what they learnt.
+        """
+        return self._revised(without(self._served, users, items))
+
+    def _revised(self, contents: Contents) -> Recommender:
+        revised = Recommender(contents, self.threads, self.device)
+        revised._origin, revised._is_revised = self._origin, True
+        return revised
+
     def export(self, folder: str | os.PathLike, *, time: Any = None) -> None:
-        """Write users.parquet and items.parquet, whose vectors rank by inner product as the model does."""
-        export_vectors(self._ranker_at(time), self.users, self.items, Path(folder).expanduser())
+        """Write users.parquet and items.parquet to `folder`. Their vectors rank by inner product as the model does."""
+        with self._served.on_its_threads():
+            export_vectors(self._served, Path(folder).expanduser(), time)
 
     def inspect(self) -> dict[str, Any]:
-        """What the model and its file hold."""
-        return model_file.describe(self._contents)
+        """The format version, settings, metrics, item columns and tensors of the model's file."""
+        return self._served.stored.describe()
 
     def save(self, path: str | os.PathLike) -> None:
-        """Write one file that `penchant.load` opens. It includes every user's history."""
-        model_file.write(path, self._contents)
+        """Write one file that `penchant.load` opens. It includes every user's history.
+
+        Args:
+            path: A file, or a folder to put model.safetensors in. The result of `update` or `forget` will not replace
+                the file that it was loaded from if another job has changed that file meanwhile.
+        """
+        save(self._served.stored, path, self._origin, only_if_unchanged=self._is_revised)

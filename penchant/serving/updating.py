@@ -1,71 +1,80 @@
-"""A model with more rows, or with fewer users. The original is never changed."""
+"""`update`: a model with more rows, trained briefly from the old one. The original is never changed."""
 
 import logging
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import pandas as pd
 import torch
+import xxhash
 
-from penchant.datamodules.data.dataset import read_items, renumber
+from penchant.datamodules.data.dataset import renumber
 from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings
-from penchant.datamodules.data.sorting import by_pair
+from penchant.datamodules.reading.item_table import read_items
 from penchant.datamodules.reading.queries import read_more
 from penchant.datamodules.reading.result import Reading
 from penchant.errors import InputError, counted
 from penchant.kernels import moved
 from penchant.models import Ensemble, Model
-from penchant.models.base.abilities import FoldIn, cannot
+from penchant.models.base.abilities import FoldIn
 from penchant.models.base.lifecycle import folded_in, for_users
+from penchant.serving.catalog import Catalog
+from penchant.serving.served import ServedModel
 from penchant.storage.model_file import Contents
 from penchant.training.config import RunConfig
 from penchant.training.fitting import Outputs, fit_model
+from penchant.training.global_state import thread_limit
 
 log = logging.getLogger(__name__)
 
 
-def new_users(contents: Contents, history: Any) -> tuple[Model, Ids]:
-    """A model of just the users in `history`, fitted to it. Items that the model does not know are left out."""
-    model, reading = contents.model, contents.reading
-    read = read_more(history, reading, model.feedback)
-    rows = read.rows.renumbered(np.arange(len(read.users), dtype=np.int32), contents.items.find(read.items.values))
-    if (unknown := rows.items < 0).any():
-        log.warning(
-            f"Left out of the history: {counted(int(unknown.sum()), 'row')} whose item id the model does not know."
-        )
-    rows = _with_times(by_pair(replace(rows, others=None)[~unknown].columns), model)
-    shape = len(read.users), len(contents.items)
-    data = Interactions.from_rows(rows, shape, reading.duplicate_rule(model.feedback), reading.min_value)
-    return folded_in(model, data), read.users
-
-
-def _with_times(rows: Rows, model: Model) -> Rows:
-    """Rows with no time count as the latest."""
-    if model.data.times is None or rows.times is not None:
-        return rows
-    return replace(rows, times=np.full(len(rows), float(model.data.times.max())))
-
-
-def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None, seed: int) -> Contents:
-    old, reading = contents.model, contents.reading
+def updated(served: ServedModel, source: Any, item_table: Any, epochs: int | None, seed: int) -> Contents | None:
+    """None if neither the rows nor the item table bring anything new."""
+    contents, old, reading = served.contents, served.contents.model, served.reading
     if reading.format == "triples":
         raise InputError(
             "A model file does not keep given triples, so this model cannot be updated. Train bpr again on all of them."
         )
     if not isinstance(old, FoldIn) or isinstance(old, Ensemble):
-        raise cannot(old.feedback, "be updated")
+        raise served.cannot("be updated")
+    with thread_limit(served.threads):
+        read = read_more(source, reading, old.feedback, may_be_empty=True, shape=(len(served.users), len(served.items)))
+        if not len(read.rows):
+            log.info(f"There are no rows in {read.label}.")
+        elif (digest := _digest(read)) in contents.updates:
+            log.info(f"An earlier update took the rows in {read.label}, so they are not counted again.")
+        else:
+            return _with_rows(contents, read, item_table, epochs, seed)._replace(updates=(*contents.updates, digest))
+        before, after = old.data.metadata, _metadata(old.data.metadata, contents.items, item_table, reading)
+        if (before.titles, before.columns) == (after.titles, after.columns):
+            return None
+        everyone = torch.arange(len(contents.users), device=old.device)
+        return contents._replace(model=for_users(old, replace(old.data, metadata=after), everyone))
+
+
+def _digest(read: Reading) -> str:
+    """The same for the same rows, whatever their order or the format of their file."""
+    users, items = (
+        np.array([xxhash.xxh3_64_intdigest(text.encode()) for text in ids.text.to_pylist()], np.uint64)
+        for ids in (read.users, read.items)
+    )
+    columns = read.rows.columns | {"users": users[read.rows.users], "items": items[read.rows.items]}
+    rows = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
+    return xxhash.xxh3_128_hexdigest(np.sort(rows).data)
+
+
+def _with_rows(contents: Contents, read: Reading, item_table: Any, epochs: int | None, seed: int) -> Contents:
+    old, reading = contents.model, contents.reading
     before, rule = moved(old.data, "cpu"), reading.duplicate_rule(old.feedback)
-    read = read_more(source, reading, old.feedback)
     if old.feedback == "ratings":
         _refuse_other_scale(read, before.values)
     added, users, items = renumber(read, contents.users, contents.items)
-    added = _with_times(added, old).merged(rule, reading.min_value)
+    added = _with_times(added, before, reading).merged(rule, reading.min_value)
     data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
     unlabeled = before.unlabeled and before.unlabeled.padded(len(users))
     data = replace(data, metadata=_metadata(before.metadata, items, item_table, reading), unlabeled=unlabeled)
@@ -92,7 +101,18 @@ def updated(contents: Contents, source: Any, item_table: Any, epochs: int | None
     }
     run_config = RunConfig.from_keywords(type(old), old.settings.model_dump(), **run)
     model, _ = fit_model(run_config, run_config.datamodule.with_parts(data), run_config.run.epochs, Outputs(), start)
-    return Contents(model, users, items, _recounted(contents.metrics, data), reading)
+    return Contents(model, users, items, revised_metrics(contents.metrics, data, items), reading)
+
+
+def _with_times(rows: Rows, before: Interactions, reading: DataSettings) -> Rows:
+    """Rows with no time count as the latest. Positions in a sequence go on from each user's last."""
+    if before.times is None or (rows.times is not None and reading.calendar):
+        return rows
+    if reading.calendar:
+        return replace(rows, times=np.full(len(rows), float(before.times.max())))
+    lengths = np.zeros(max(before.user_count, rows.users.max() + 1))
+    np.maximum.at(lengths, before.seen.rows.numpy(), before.times.numpy() + 1)
+    return replace(rows, times=lengths[rows.users] + rows.times)
 
 
 def _refuse_other_scale(read: Reading, trained: torch.Tensor) -> None:
@@ -111,9 +131,8 @@ def _metadata(metadata: ItemMetadata, items: Ids, item_table: Any, reading: Data
     if item_table is None:
         return metadata
     table = read_items(item_table, reading)
-    if (titles := table.metadata(items, False, False).titles) is None or titles.null_count == len(titles):
-        raise InputError(f"{table.label} has no title for any of the model's items. Give a table of ids and titles.")
-    return replace(metadata, titles=titles if metadata.titles is None else pc.coalesce(titles, metadata.titles))
+    catalog = Catalog(items, metadata.titles, lambda: metadata.columns).with_table(table, keep_missing=True)
+    return replace(metadata, titles=catalog.titles, columns=catalog.columns)
 
 
 def _changes(rows: int, before: Interactions, after: Interactions) -> str:
@@ -126,22 +145,9 @@ def _changes(rows: int, before: Interactions, after: Interactions) -> str:
     return line
 
 
-def without(contents: Contents, users: list[Any]) -> Contents:
-    model, numbers = contents.model, contents.users.find(users)
-    if (numbers < 0).any():
-        raise InputError(f"The model has no user {users[numbers.argmin()]}, so nobody was forgotten.")
-    remaining = np.setdiff1d(np.arange(len(contents.users)), numbers)
-    kept = torch.from_numpy(remaining).to(model.device)
-    data = model.data.of_users(kept)
-    if not len(data):
-        raise InputError("That would leave no rows. Delete the model instead.")
-    ids = Ids(contents.users.values.take(pa.array(remaining)))
-    return Contents(
-        for_users(model, data, kept), ids, contents.items, _recounted(contents.metrics, data), contents.reading
-    )
-
-
-def _recounted(metrics: dict[str, Any], data: Interactions) -> dict[str, Any]:
-    """The accuracy figures were another model's, so they go."""
-    counts = {"users": data.user_count, "items": data.item_count, "interactions": len(data)}
-    return {name: metrics[name] for name in ("model", "settings", "epochs")} | {"data": counts}
+def revised_metrics(metrics: dict[str, Any], data: Interactions, items: Ids) -> dict[str, Any]:
+    """The accuracy was measured on the model as it was first trained, so it moves under `original_model`."""
+    kept = {name: metrics[name] for name in ("model", "settings", "epochs", "eval") if name in metrics}
+    counts = {"users": data.user_count, "items": len(items) - items.values.null_count, "interactions": len(data)}
+    original = {name: value for name, value in metrics.items() if name not in (*kept, "breakdown")}
+    return kept | {"data": counts, "original_model": metrics.get("original_model", original)}

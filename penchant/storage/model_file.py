@@ -1,97 +1,88 @@
-"""The model file: one safetensors file with all that serving needs. Loading it runs no code from it.
+"""From a trained module to the arrays of a model file, and back."""
 
-Tensors are `weights.*` (the module's state), `history.*` and `unlabeled.*` (the training rows), `ids.*` (Arrow
-streams), and `facts.*` and `taxonomy.*` (from the item table).
-The metadata key `penchant` holds JSON: the format version, the model's name and settings, and the metrics.
-"""
-
-import json
-import os
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import save_file
+from numpy import ndarray
 from torch import Tensor
 
 from penchant.datamodules.data.ids import Ids
-from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.data.tensors import from_tensors, to_tensors
 from penchant.errors import InputError
+from penchant.kernels import moved
 from penchant.models import Model
 from penchant.models.base.lifecycle import restored
-from penchant.storage.atomic import replacing
-from penchant.storage.stored import VERSION, Stored, locate, opened, packed
+from penchant.models.base.ranker import Ranker
+from penchant.storage.serving_arrays import serving_arrays
+from penchant.storage.stored import VERSION, Stored, blamed_on, packed
 
 
 class Contents(NamedTuple):
+    """A model file with its module restored."""
+
     model: Model
     users: Ids
-    items: Ids
+    items: Ids  # a forgotten item's id is null
     metrics: dict[str, Any]
     reading: DataSettings  # how the training data was read, and so how more of it will be
+    updates: tuple[str, ...] = ()  # a digest of each table that `update` has taken
 
 
-def _tensors(contents: Contents) -> dict[str, Tensor]:
-    model = contents.model
-    texts = {
-        "ids.users": contents.users.values,
-        "ids.items": contents.items.values,
-        "facts.titles": model.data.metadata.titles,
+def contents_of(model: Model) -> Contents:
+    """With a copy of a model that a `Trainer` has fitted, so that more training does not change it."""
+    if model.source is None:
+        raise InputError("This model has no data yet. Fit it with a Trainer and one of penchant.datamodules.")
+    data, trainer = model.data, model._trainer
+    metrics = {
+        "model": model.name,
+        "data": {"users": data.user_count, "items": data.item_count, "interactions": len(data)},
+        "epochs": trainer.current_epoch if trainer else min(model.default_epochs, model.max_epochs),
+        "settings": model.settings.model_dump(mode="json"),
     }
-    return (
-        {f"weights.{name}": tensor.cpu().contiguous() for name, tensor in model.state_dict().items()}
-        | to_tensors(model.data)
-        | {name: torch.from_numpy(packed(values)) for name, values in texts.items() if values is not None}
-    )
+    weights = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
+    copy = restored(type(model), moved(data, "cpu"), dict(model.settings), weights)
+    return Contents(copy, model.source.users, model.source.items, metrics, model.source.reading)
 
 
-def describe(contents: Contents) -> dict[str, Any]:
-    data = contents.model.data
-    times = "" if data.times is None else " and times"
-    return {
-        "format_version": VERSION,
-        **{name: value for name, value in contents.metrics.items() if name != "breakdown"},
-        "personal_data": f"{len(contents.users):,} users' ids and history: {len(data):,} items with values{times}",
-        "tensors": {
-            name: f"{str(each.dtype).removeprefix('torch.')} {list(each.shape)}"
-            for name, each in _tensors(contents).items()
-        },
-    }
-
-
-def write(path: str | os.PathLike, contents: Contents) -> None:
-    model = contents.model
+def to_stored(contents: Contents, ranker: Ranker) -> Stored:
+    """The arrays share the memory of a module that is on the CPU."""
+    model, metadata = contents.model, contents.model.data.metadata
+    weights = {f"weights.{name}": tensor for name, tensor in model.state_dict().items()}
+    serving, derived = serving_arrays(ranker, weights)
+    arrays = {name: _as_array(tensor) for name, tensor in (weights | to_tensors(model.data) | derived).items()}
+    texts = {"ids.users": contents.users.values, "ids.items": contents.items.values, "facts.titles": metadata.titles}
+    arrays |= {name: packed(pa.table({"values": values})) for name, values in texts.items() if values is not None}
+    arrays |= {} if metadata.columns is None else {"facts.columns": packed(metadata.columns)}
     about = {
         "version": VERSION,
         "model": model.name,
-        "settings": model.settings.model_dump(),
+        "settings": model.settings.model_dump(mode="json"),
         "reading": contents.reading.model_dump(),
-        "feature_names": model.data.metadata.feature_names,
+        "feature_names": metadata.feature_names,
         "metrics": contents.metrics,
+        "updates": contents.updates,
+        "serving": serving,
     }
-    with replacing(locate(path)) as draft:
-        try:
-            save_file(_tensors(contents), draft, {"penchant": json.dumps(about)})
-        except SafetensorError as error:
-            raise OSError(error) from None
+    return Stored(about, arrays)
 
 
-def read(path: str | os.PathLike) -> Contents:
-    with opened(path, "torch") as stored:
+def _as_array(tensor: Tensor) -> ndarray:
+    return (tensor.view(torch.int16) if tensor.dtype == torch.bfloat16 else tensor).contiguous().numpy(force=True)
+
+
+def from_stored(stored: Stored) -> Contents:
+    """The module is looked up by name, and shares the arrays' memory."""
+    with blamed_on(stored.file):
         if (name := stored.about["model"]) not in Model.registry:
-            raise InputError(f"{locate(path)} holds a model named {name}. Import its module first, or use --plugin.")
-        kind, (users, items, titles) = Model.registry[name], stored.labels()
-        weights = {key.removeprefix("weights."): stored[key] for key in stored.names if key.startswith("weights.")}
-        data = _interactions(stored, len(users), len(items), titles)
+            raise InputError(f"{stored.file} holds a model named {name}. Import its module first, or use --plugin.")
+        kind, shape, reading = Model.registry[name], (len(stored.users), len(stored.items)), stored.reading
+        tensors = {key: torch.from_numpy(array) for key, array in stored.arrays.items()}
+        weights = {key.removeprefix("weights."): each for key, each in tensors.items() if key.startswith("weights.")}
+        data = from_tensors(tensors, shape, reading.min_value, stored.titles, stored.about["feature_names"])
+        data = replace(data, metadata=replace(data.metadata, columns=stored.columns))
         model = restored(kind, data, stored.settings, weights)
-        return Contents(model, users, items, stored.about["metrics"], stored.reading)
-
-
-def _interactions(stored: Stored, users: int, items: int, titles: pa.Array | None) -> Interactions:
-    # Nothing may stay mapped, since the file can be replaced. The model copies its weights itself.
-    read_elsewhere = "weights.", "ids.", "facts.titles"
-    tensors = {name: stored[name].clone() for name in stored.names if not name.startswith(read_elsewhere)}
-    return from_tensors(tensors, (users, items), stored.reading.min_value, titles, stored.about["feature_names"])
+        updates = tuple(stored.about.get("updates", ()))
+        return Contents(model, stored.users, stored.items, stored.metrics, reading, updates)

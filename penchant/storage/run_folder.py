@@ -15,7 +15,7 @@ from penchant.errors import InputError
 from penchant.serving.recommender import Recommender
 from penchant.storage.atomic import DRAFT, replacing
 from penchant.storage.locks import RUN_LOCK, locked_run
-from penchant.storage.stored import FILE_NAME, locate
+from penchant.storage.stored import FILE_NAME
 from penchant.training import composed
 from penchant.training.checkpoints import Checkpoint
 from penchant.training.config import RunConfig
@@ -96,10 +96,3 @@ class RunFolder:
             recommender.save(self.path / FILE_NAME)
         if logger := self.logger or composed.outputs(self.config, "train").logger:
             log_results(logger, recommender, self.run_config.run.seed)
-
-
-def files_with_user_data(model: Path, including_model: bool) -> list[Path]:
-    """Checkpoints hold users' parameters, and TensorBoard's events name a few users in sample lists."""
-    file = locate(model)
-    others = [*file.parent.glob("checkpoints/*.ckpt"), *file.parent.glob("tensorboard/train/events.*")]
-    return [file] * including_model + sorted(others)

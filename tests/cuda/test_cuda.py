@@ -119,8 +119,9 @@ def test_the_card_learns_as_well_as_the_cpu(name, cuda_run):
 @pytest.mark.parametrize(
     "name", "popular ials bpr softmax itemknn ease als content cf logistic svdfeature bayes".split()
 )
-def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
-    model = penchant.fit(name, ratings[::2], items=service.item_table(), min_value=3)
+def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service, tmp_path):
+    penchant.fit(name, ratings[::2], items=service.item_table(), min_value=3).save(tmp_path)
+    model = penchant.load(tmp_path, device="cuda")
     assert model.model.device.type == "cuda"
     assert model.evaluate(ratings[1::2]).keys() == model.metrics["test"].keys()
     assert len(model.forget("ann").explain(*ratings.iloc[0, :2])) > 0
@@ -132,8 +133,9 @@ def test_every_verb_runs_on_the_card(name, cuda_run, ratings, service):
 
 @needs_card
 @pytest.mark.parametrize("feedback", ["implicit", "ratings"])
-def test_an_ensemble_trains_and_serves_on_the_card(feedback, cuda_run, ratings):
-    model = penchant.fit("ensemble", ratings, feedback=feedback)
+def test_an_ensemble_trains_and_serves_on_the_card(feedback, cuda_run, ratings, tmp_path):
+    penchant.fit("ensemble", ratings, feedback=feedback).save(tmp_path)
+    model = penchant.load(tmp_path, device="cuda")
     assert model.model.device.type == "cuda"
     assert next(iter(model.metrics["gain"].values())) > 0
     assert len(model.recommend(history=ratings[:1], k=3)) == 3

@@ -75,7 +75,8 @@ def test_filters_combine(model):
         == ranked[ranked.isin(UNSEEN[1:4])].tolist()
     )
     assert len(model.recommend("ann", allow=allow, exclude_seen=False)) == 5
-    assert model.recommend("ann", allow=[]).empty
+    with pytest.raises(penchant.InputError, match="allow leaves no item"):
+        model.recommend("ann", allow=[])
     assert set(model.recommend("stranger", allow=allow[:2])["item"]) == set(allow[:2])
 
 
@@ -124,7 +125,7 @@ def test_contributions_add_up(model):
 
 
 @pytest.mark.parametrize("side", ["item", "user"])
-def test_similar_is_by_cosine(model, side):
+def test_similar_is_by_cosine_weighted_by_support(model, side):
     ids, asked = (model.items, UNSEEN[0]) if side == "item" else (model.users, "ann")
     if refuses(model, ["popular", "bias"], lambda: model.similar(**{side: asked})):
         return
@@ -133,9 +134,13 @@ def test_similar_is_by_cosine(model, side):
         return
     found, embeddings = model.similar(**{side: asked}, k=5), model.model.embeddings(side).detach()
     cosines = torch.cosine_similarity(embeddings, embeddings[ids.find([asked])])
+    data, ranking = model.model.data, model.model.feedback == "implicit"
+    rows = data.positives if ranking else data.seen
+    if side == "user" or data.metadata.features is None:
+        cosines *= ((rows.counts if side == "user" else rows.indices.bincount(minlength=len(ids))) / 10).clamp(max=1)
     assert asked not in found[side].tolist()
     np.testing.assert_allclose(found.score, cosines[ids.find(found[side].tolist())], atol=1e-5)
-    assert (cosines > found.score.min() + 1e-5).sum() <= 5 + (model.model.data.item_counts == 0).sum()
+    assert (cosines > found.score.min() + 1e-5).sum() <= 5
 
 
 def test_evaluate_drops_rows_that_were_trained_on(model):
@@ -166,6 +171,26 @@ def test_forgetting_removes_a_user_and_leaves_the_others_as_they_were(model, tmp
         sizes = [sum(map(torch.numel, each.model.parameters())) for each in (smaller, model)]
         assert sizes[0] < sizes[1] or sizes == [0, 0]
         np.testing.assert_allclose(smaller.predict(others).score, model.predict(others).score, atol=1e-5)
+
+
+def test_a_forgotten_item_is_gone_from_the_file_and_from_every_answer(model, tmp_path):
+    listed = model.recommend("ann", k=1000, exclude_seen=False)["item"]
+    item = next(each for each in listed if ITEMS.to_csv().count(each) == 1)  # no other item names it as a parent
+    model.forget(items=item).save(tmp_path / "smaller")
+    smaller = penchant.load(tmp_path / "smaller")
+    assert item.lower().encode() not in (tmp_path / "smaller").read_bytes().lower()
+    assert len(smaller.model.data) == (TRAIN["item"] != item).sum()
+    lists = smaller.recommend(["ann", "stranger"], k=1000, exclude_seen=False)
+    assert set(lists["item"]) == set(listed) - {item} and lists["item"].notna().all()
+    assert smaller.predict([("ann", item)]).source.item() != "model"
+
+
+def test_an_audience_is_the_best_users_by_predict(model):
+    others = sorted(set(TRAIN.user) - set(TRAIN.user[TRAIN["item"] == UNSEEN[0]]))
+    scores = model.predict([(user, UNSEEN[0]) for user in others]).query("source == 'model'").set_index("user").score
+    audience = model.audience(UNSEEN[0].upper(), k=7)
+    np.testing.assert_allclose(audience.score, scores.nlargest(7), atol=1e-5)
+    np.testing.assert_allclose(audience.score, scores[audience.user], atol=1e-5)
 
 
 def test_exported_vectors_rank_alike_in_faiss(model, tmp_path):

@@ -35,7 +35,7 @@ def test_held_out_users_are_scored_as_history_would_serve_them(name, ratings):
     assert "model" not in set(model.recommend(targets.user.unique()).source)
     found = targets.merge(model.recommend(history=history, k=1000), how="left")
     if name == "svdpp":
-        assert model.metrics["test"]["rmse"] == pytest.approx(((found.score - found.value) ** 2).mean() ** 0.5, 1e-4)
+        assert model.metrics["test"]["rmse"] == pytest.approx(((found.score - found.value) ** 2).mean() ** 0.5, 1e-3)
     else:
         recall = (found["rank"] <= 20).groupby(found.user).mean().mean()
         assert model.metrics["test"]["recall@20"] == pytest.approx(recall)

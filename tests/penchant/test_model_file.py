@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import penchant
 from penchant.models import Model
+from penchant.storage.stored import VERSION
 
 KEPT = Path(__file__).parent / "model_files"
 SCORES = pd.read_csv(KEPT / "scores.csv")
@@ -61,8 +63,39 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
     model = penchant.load(KEPT / "v1-ials.safetensors")
     model.save(tmp_path)
-    monkeypatch.setattr("penchant.storage.model_file.save_file", fill_the_disk)
+    monkeypatch.setattr("penchant.storage.tensor_file.save_file", fill_the_disk)
     with pytest.raises(penchant.InputError, match="No space left"):
         model.forget("ann").save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]
     assert len(penchant.load(tmp_path).users) == len(model.users)
+
+
+@pytest.mark.parametrize("name", sorted(set(SCORES.file)))
+def test_a_released_file_is_saved_in_todays_format_and_scores_the_same(name, tmp_path):
+    expected = SCORES[SCORES.file == name]
+    penchant.load(KEPT / name).save(tmp_path)
+    model = penchant.load(tmp_path)
+    assert model.inspect()["format_version"] == VERSION
+    np.testing.assert_allclose(model.predict(expected[["user", "item", "time"]]).score, expected.score, atol=1e-4)
+    assert load_file(tmp_path / "model.safetensors").keys() == {*model.inspect()["tensors"], "checksum"}
+
+
+def test_a_change_to_any_part_of_a_file_is_noticed(tmp_path):
+    penchant.load(KEPT / "v2-ials.safetensors").save(file := tmp_path / "model")
+    whole = file.read_bytes()
+    for place in range(0, len(whole), 53):
+        file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+        with pytest.raises(penchant.InputError, match="not a whole"):
+            penchant.load(file)
+
+
+def test_a_model_loads_whole_while_it_is_replaced_and_outlives_its_file(tmp_path):
+    models = [larger := penchant.load(KEPT / "v2-ials.safetensors"), larger.forget("ann")]
+    larger.save(tmp_path)
+    with ThreadPoolExecutor(1) as writer:
+        saves = [writer.submit(model.save, tmp_path) for model in models * 30]
+        while not saves[-1].done():
+            assert len(penchant.load(tmp_path).users) in [len(model.users) for model in models]
+    loaded = penchant.load(tmp_path)
+    (tmp_path / "model.safetensors").write_bytes(b"")
+    assert loaded.recommend().equals(models[1].recommend())

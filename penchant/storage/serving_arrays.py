@@ -1,0 +1,81 @@
+"""What a model file keeps so that questions can be answered without the module, and so without importing torch."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from penchant.datamodules.data.interactions import Interactions
+from penchant.models import ImplicitALS
+from penchant.models.base.abilities import embeddings_of
+from penchant.models.base.factors import FactorModel
+from penchant.models.base.ranker import Ranker
+from penchant.models.base.rating import Scale
+
+
+@torch.no_grad()
+def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """The metadata under `serving`, and the tensors `serving.*`. One that is also a weight is only named."""
+    model, data, fallback = ranker.model, ranker.model.data, ranker.fallback
+    ranking = model.feedback == "implicit"
+    tensors = {
+        "user_support": (data.positives if ranking else data.seen).counts.int(),
+        "item_support": (data.popularity if ranking else data.item_counts).int(),
+        "item_counts": data.item_counts.int(),
+        "described_items": _described_items(data),
+        "fallback_items": fallback.item_scores,
+        "fallback_users": fallback.user_scores,
+        "user_embeddings": embeddings_of(model, "user"),
+        "item_embeddings": embeddings_of(model, "item"),
+    }
+    about: dict[str, Any] = {
+        "feedback": model.feedback,
+        "fallback": {"source": fallback.source, "default": None if ranking else fallback.default},
+        "liked_value": _liked_value(data, ranking),
+        "latest_time": None if data.times is None else float(data.times.max()),
+        "scale": None,
+        "closed_form": None,
+    }
+    vectors = ranker.vectors
+    scale = vectors and getattr(vectors.link, "__self__", None)  # any other link is code, which a file cannot keep
+    if vectors is not None and vectors.complete and (vectors.link is None or isinstance(scale, Scale)):
+        tensors |= {"user_vectors": vectors.users, "item_vectors": vectors.items, "user_offsets": vectors.offsets}
+        about["closed_form"] = _closed_form(ranker)
+        if isinstance(scale, Scale):
+            numbers = {name: float(getattr(scale, name)) for name in ("origin", "unit", "low", "high")}
+            about["scale"] = numbers | {"sigmoid": scale.sigmoid}
+    kept = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+    aliases = {name: other for name in kept for other in weights if kept[name].is_set_to(weights[other])}
+    return about | {"aliases": aliases}, {f"serving.{name}": kept[name] for name in kept if name not in aliases}
+
+
+def _described_items(data: Interactions) -> Tensor:
+    """Items that the model can score with no rows, from their features or parents."""
+    features, taxonomy = data.metadata.features, data.metadata.taxonomy
+    described = torch.zeros_like(data.item_counts, dtype=torch.bool)
+    if features is not None:
+        described |= features.any(1)
+    if taxonomy is not None:
+        described |= taxonomy.nodes.counts > 0
+    return described
+
+
+def _liked_value(data: Interactions, ranking: bool) -> float:
+    """What an item is worth in a history that gives no values: the top rating, or else a typical positive value."""
+    if not ranking:
+        return float(data.values.max())
+    values = data.values[:: len(data) // 50_000 + 1]
+    return float(values[data.is_positive(values)].median().nan_to_num(max(data.min_value or 1, 1)))
+
+
+def _closed_form(ranker: Ranker) -> str | None:
+    """Which of `penchant.serving.closed_forms` does what the module does. None if the ranker adjusts its vectors."""
+    model, offered = ranker.model, ranker.vectors
+    if not (isinstance(model, FactorModel) and offered):
+        return None
+    if type(model) is not ImplicitALS and type(model).explain is not FactorModel.explain:
+        return None
+    own = model.vectors()
+    if not (offered.users.equal(own.users) and offered.items.equal(own.items)):
+        return None
+    return "least squares" if type(model) is ImplicitALS else "ridge fit"

@@ -4,6 +4,7 @@
 lazy from penchant.datamodules.base import DataModule
 lazy from penchant.datamodules.pairs import PairsDataModule
 lazy from penchant.datamodules.ratings import RatingsDataModule
+lazy from penchant.datamodules.sequences import SequencesDataModule
 lazy from penchant.datamodules.triples import TriplesDataModule
 
-__all__ = ["DataModule", "PairsDataModule", "RatingsDataModule", "TriplesDataModule"]
+__all__ = ["DataModule", "PairsDataModule", "RatingsDataModule", "SequencesDataModule", "TriplesDataModule"]

@@ -12,8 +12,10 @@ from penchant.models.ease import EASE
 from penchant.models.ensemble.model import Ensemble
 from penchant.models.ials import ImplicitALS
 from penchant.models.itemknn import ItemKNN
+from penchant.models.lightgcn import LightGCN
 from penchant.models.logistic import Logistic
 from penchant.models.popular import Popular
+from penchant.models.sasrec import SASRec
 from penchant.models.softmax import Softmax
 from penchant.models.svdfeature import SVDFeature
 
@@ -28,9 +30,11 @@ __all__ = [
     "FactorModel",
     "ImplicitALS",
     "ItemKNN",
+    "LightGCN",
     "Logistic",
     "Model",
     "Popular",
+    "SASRec",
     "SVDFeature",
     "Softmax",
     "Vectors",

@@ -38,7 +38,12 @@ class FactorModel(Model):
         return (self.user_factors if side == "user" else self.item_factors) if self.settings.factors else None
 
     def explain(self, user: int, item: int, time: float | None) -> Parts:
-        history = self.data.positives.indices[slice(*self.data.positives.indptr[user : user + 2].tolist())]
-        users, items, *_ = self.vectors()
-        problem = users[user], items[item], history, items[history], users.mean(0)
-        return attribution.by_ridge_fit(*(part.numpy(force=True) for part in problem))
+        return explain_by_history(self.vectors(), self.data.positives, user, item)
+
+
+def explain_by_history(vectors: Vectors, positives: kernels.Sparse, user: int, item: int) -> Parts:
+    """An inner product, shared out among the user's positives by a ridge fit."""
+    history = positives.indices[slice(*positives.indptr[user : user + 2].tolist())]
+    users, items, *_ = vectors
+    problem = users[user], items[item], history, items[history], users.mean(0)
+    return attribution.by_ridge_fit(*(part.numpy(force=True) for part in problem))

@@ -169,7 +169,7 @@ def test_forgetting_removes_a_user_and_leaves_the_others_as_they_were(model, tmp
     assert "model" not in set(smaller.recommend("ann").source)
     if model.metrics["model"] != "popular":
         sizes = [sum(map(torch.numel, each.model.parameters())) for each in (smaller, model)]
-        assert sizes[0] < sizes[1] or sizes == [0, 0]
+        assert sizes[0] < sizes[1] or sizes == [0, 0] or model.metrics["model"] == "sasrec"  # no weights of a user
         np.testing.assert_allclose(smaller.predict(others).score, model.predict(others).score, atol=1e-5)
 
 

@@ -38,6 +38,7 @@ from penchant.errors import InputError, counted, printable
 from penchant.storage.stored import Stored, find_model, locate
 from penchant.training.environment import world_size
 lazy from penchant.serving.batch import lists_for_everyone
+lazy from penchant.serving.http import server
 lazy from penchant.serving.output import deliver
 lazy from penchant.serving.recommender import Recommender
 lazy from penchant.serving.search import is_bulk
@@ -267,6 +268,33 @@ def export(
     """Write user and item vectors for an inner-product index."""
     _load(model, device).export(output, time=time)
     log.info(f"Wrote users.parquet and items.parquet to {output}.")
+
+
+@app.command()
+def serve(
+    context: typer.Context,
+    model: ModelPath,
+    host: Annotated[str, typer.Option(help="Any address but loopback needs a token in PENCHANT_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    workers: Annotated[int, typer.Option(min=1, metavar="N", help="Processes, which share the model's memory.")] = 1,
+    items: ItemTable = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A name that the Host header may have, as from a proxy.")
+    ] = None,
+    device: Device = None,
+) -> None:
+    """Answer over HTTP, and show a page to try the model on."""
+    plugins = context.find_root().params["plugin"] or []
+    server.serve(
+        model,
+        host=host,
+        port=port,
+        workers=workers,
+        items=items,
+        hosts=allow_host or [],
+        device=device,
+        plugins=plugins,
+    )
 
 
 @app.command()

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
 
 SLICE_SIZE = 2**21  # examples: enough to hide the cost of a step, and small beside the factors
@@ -63,7 +64,7 @@ class Loader[Batch: Any]:
         """The same ones for the same epoch and seed. Under DDP each rank gets its part of every minibatch."""
         order_seed, *seeds = np.random.SeedSequence([seed, epoch]).generate_state(1 + self.slices).tolist()
         device = self.examples_per_user.device
-        generator = torch.Generator(device).manual_seed(order_seed)
+        generator = kernels.seeded_generator(order_seed, device)
         users = self.examples_per_user.nonzero().squeeze(1).int()
         # Indexing with brackets would wake torch's threads, which then spin on the cores that the kernels need.
         users = users.index_select(0, torch.randperm(len(users), generator=generator, device=device))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from penchant import kernels
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.loader import Loader
@@ -64,7 +65,7 @@ class SequencesLoader(Loader[Sequences]):
         super().__init__(data, (counts - 1).clamp(min=0), batch_size and max(batch_size, length))
 
     def slice(self, users: Tensor, seed: int) -> Sequences:
-        sequences = in_order(self.data, users, torch.Generator(users.device).manual_seed(seed))
+        sequences = in_order(self.data, users, kernels.seeded_generator(seed, users.device))
         owners, items = users[sequences.rows], sequences.indices
         has_next = owners[:-1] == owners[1:]
 

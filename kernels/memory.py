@@ -47,3 +47,8 @@ def moved[Movable](value: Movable, device: torch.device | str) -> Movable:
     elif is_dataclass(value) and not isinstance(value, type):
         parts = replace(value, **{field.name: moved(getattr(value, field.name), device) for field in fields(value)})
     return parts
+
+
+def seeded_generator(seed: int, device: torch.device) -> torch.Generator:
+    """A random generator for tensors on that device."""
+    return torch.Generator(device).manual_seed(seed)

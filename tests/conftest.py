@@ -12,9 +12,8 @@ from tests import HAS_GPU
 
 
 @pytest.fixture(autouse=True)
-def on_the_cpu_unless_asked(monkeypatch, request):
-    if "cuda_run" not in request.fixturenames:
-        monkeypatch.setattr("penchant.training.devices.has_gpu", lambda: False)
+def on_the_cpu_unless_asked(monkeypatch):
+    monkeypatch.setattr("penchant.training.devices.has_gpu", lambda: False)
 
 
 def _use_triton(monkeypatch):
@@ -35,19 +34,17 @@ def backend(request, monkeypatch):
 
 
 @pytest.fixture
-def triton_kernels(monkeypatch):
-    """Every primitive through Triton, with a GPU's tiles. The interpreter gets few waves, as each takes it long."""
-    _use_triton(monkeypatch)
+def few_waves(monkeypatch):
+    """Each wave takes the interpreter a long time."""
     waves = "pairwise_sgd.WAVES", "feature_sgd.WAVES", "feature_sgd.SET_ROUNDS", "feature_sgd.SET_WAVES"
     for name in () if HAS_GPU else waves:
         monkeypatch.setattr(f"penchant.kernels.cuda.{name}", 2)
 
 
 @pytest.fixture
-def cuda_run(request):
-    """Whole runs on the GPU or, with none, through the interpreter."""
-    if not HAS_GPU:
-        request.getfixturevalue("triton_kernels")
+def triton_kernels(monkeypatch, few_waves):
+    """Every primitive on CPU tensors through Triton, with a GPU's tiles."""
+    _use_triton(monkeypatch)
 
 
 @pytest.fixture(autouse=True)

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from penchant.kernels import Sparse
 from penchant.kernels.cuda.tiles import OPTIONS, Block, Pointer
+from penchant.kernels.cuda.workspace import SEGMENT
 
-SEGMENT = 256  # entries
 TILE_FLOATS = 2048
 CONVERGED = 1e-12
-NORMAL_FLOATS = 2**27  # of the normal matrices that are held at once
+NORMAL_FLOATS = 2**26  # of the normal matrices that are held at once
 
 
 class Problem:

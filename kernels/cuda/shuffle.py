@@ -3,12 +3,13 @@
 import torch
 from torch import Tensor
 
+from penchant import kernels
 from penchant.kernels import Sparse
 
 
 def shuffle_rows(matrix: Sparse, rows: Tensor, seed: int) -> tuple[Tensor, Tensor, Tensor]:
     taken, entries = matrix.take(rows)
-    owners, generator = taken.rows, torch.Generator(rows.device).manual_seed(seed)
+    owners, generator = taken.rows, kernels.seeded_generator(seed, rows.device)
     order = (
         owners.long() << 31 | torch.randint(2**31, entries.shape, generator=generator, device=rows.device)
     ).argsort(stable=True)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
@@ -15,6 +15,7 @@ from penchant.datamodules.data.holdout import HeldOut
 from penchant.errors import Diverged, InputError
 from penchant.evaluation.evaluator import Evaluator
 from penchant.evaluation.held_out import NOTHING_TO_TEST
+from penchant.kernels.thread_pools import sleeping_threads
 from penchant.models.base.averaging import Averaging
 from penchant.models.base.measuring import scorer_for, test_metrics
 from penchant.models.base.optimizers import make_optimizer, refuse_what_a_kernel_ignores
@@ -22,6 +23,22 @@ from penchant.models.base.ranker import Ranker
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
+
+
+class SleepingThreads(Callback):
+    """Makes idle threads sleep during a fit, so that it stays quick on a busy machine."""
+
+    def __init__(self) -> None:
+        self.held = ExitStack()
+
+    def on_fit_start(self, *_: Any) -> None:
+        self.held.enter_context(sleeping_threads())
+
+    def on_fit_end(self, *_: Any) -> None:
+        self.held.close()
+
+    def on_exception(self, *_: Any) -> None:
+        self.held.close()
 
 
 class Hooks(LightningModule):
@@ -50,7 +67,7 @@ class Hooks(LightningModule):
         return make_optimizer(settings.optimizer, self.parameters(), settings.learning_rate)
 
     def configure_callbacks(self) -> list[Callback]:
-        return [Averaging()]
+        return [Averaging(), SleepingThreads()]
 
     def on_fit_start(self) -> None:
         """A model extends this to prepare what only training needs, and drops that again in `on_fit_end`."""

@@ -318,6 +318,17 @@ def compare(
     log.info(f"Drew {output}.")
 
 
+@app.command()
+def doctor() -> None:
+    """Print versions and devices, check the GPU's kernels, and time a small fit. Paste it into a bug report."""
+    with slow_imports():
+        from penchant.cli.doctor import examine
+
+    logging.getLogger("penchant").setLevel(logging.WARNING)  # the fits' notes are no part of the report
+    if not examine():
+        raise typer.Exit(1)
+
+
 def main() -> None:
     with command():
         app(prog_name="penchant")

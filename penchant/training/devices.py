@@ -1,6 +1,8 @@
 """Which device a job runs on, and whether it fits there."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -8,13 +10,13 @@ import torch
 
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.limits import free_memory, require_memory
-from penchant.errors import GPUFault, InputError
+from penchant.errors import GPUFault, InputError, TooLarge
+from penchant.kernels.cuda import workspace
 from penchant.kernels.twins import require_agreement
 from penchant.models import Model
 
-WEIGHT_COPIES = 5  # the weights, the best so far, and the kernels' pending steps or solver vectors
 BYTES_PER_INTERACTION = 48  # the matrix, its transpose, and the weights and targets of both
-WORKING_BYTES = 2**30  # a slice of an epoch, and validation
+ELSEWHERE = 'a larger GPU, or the CPU (trainer.accelerator=cpu, or device="cpu")'
 
 log = logging.getLogger(__name__)
 
@@ -63,13 +65,25 @@ def free_bytes(device: torch.device) -> float:
 
 
 def refuse_if_too_large(model: Model, data: Interactions, device: torch.device) -> None:
-    """On a CPU this is the least that the job could take, so that none that fits is refused."""
-    weights = 4 * (data.user_count + data.item_count) * getattr(model.settings, "factors", 0)
-    working = model.training_bytes(data)
-    if device.type == "cpu":
-        needed, elsewhere = weights * (1 if model.fused else 3) + working, "or a larger machine"
-    else:
-        needed = WEIGHT_COPIES * weights + working + BYTES_PER_INTERACTION * len(data) + WORKING_BYTES
-        elsewhere = "a larger card, or the CPU with trainer.accelerator=cpu"
+    """On a CPU this counts the least that the job could take, so that none that fits is refused."""
+    rows, factors = data.user_count + data.item_count, getattr(model.settings, "factors", 0)
+    weights = 4 * rows * factors
+    needed, elsewhere = weights * (1 if model.fused else 3) + model.training_bytes(data), "or a larger machine"
+    if device.type != "cpu":
+        needed += 2 * weights + BYTES_PER_INTERACTION * len(data) + workspace.BLOCK_BYTES  # the best, and the average
+        if model.fused and model.kernel_has_learning_rate:
+            needed += workspace.descent_bytes(rows, factors)
+        elif model.fused:
+            needed += workspace.solver_bytes(max(data.user_count, data.item_count), factors, len(data))
+        elsewhere = ELSEWHERE
     job = f"Training on {data.user_count:,} users, {data.item_count:,} items and {len(data):,} interactions on {device}"
     require_memory(needed, job, f"Use fewer factors, data.k_core, {elsewhere}.", free_bytes(device))
+
+
+@contextmanager
+def explaining_gpu_memory() -> Iterator[None]:
+    """Turn torch's error for a full GPU into one that says what to do."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise TooLarge(f"The GPU ran out of memory. Use fewer factors, data.k_core, {ELSEWHERE}.") from error

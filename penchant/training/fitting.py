@@ -23,7 +23,7 @@ from penchant.models import Model
 from penchant.models.base.merging import Merging
 from penchant.training.checkpoints import CheckpointFile
 from penchant.training.config import RunConfig
-from penchant.training.devices import refuse_if_too_large
+from penchant.training.devices import explaining_gpu_memory, refuse_if_too_large
 from penchant.training.global_state import SeedEachEpoch, quiet_lightning, seeded
 from penchant.training.stopping import StopAtBest
 
@@ -58,6 +58,7 @@ def new_model(config: RunConfig, data: Interactions, start: Callable[[Model], No
     return model
 
 
+@explaining_gpu_memory()
 def fit_model(
     config: RunConfig,
     datamodule: DataModule,

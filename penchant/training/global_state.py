@@ -71,18 +71,25 @@ def as_first_rank() -> Iterator[None]:
 
 
 @contextmanager
-def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[None]:
+def deterministic_algorithms(wanted: bool) -> Iterator[None]:
+    """Make torch and the kernels choose algorithms that repeat exactly, if `wanted`."""
     before = torch.are_deterministic_algorithms_enabled()
     only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    if wanted:
+        torch.use_deterministic_algorithms(True, warn_only=True)
+    try:
+        yield
+    finally:
+        if wanted:
+            torch.use_deterministic_algorithms(before, warn_only=only_warned)
+
+
+@contextmanager
+def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[None]:
+    gpus = [device] if device.type == "cuda" else []
+    with torch.random.fork_rng(devices=gpus), deterministic_algorithms(deterministic):
         seed_torch(seed, device)
-        if deterministic:
-            torch.use_deterministic_algorithms(True, warn_only=True)
-        try:
-            yield
-        finally:
-            if deterministic:
-                torch.use_deterministic_algorithms(before, warn_only=only_warned)
+        yield
 
 
 @contextmanager

@@ -22,7 +22,6 @@ import torch.distributed as dist
 
 from penchant.errors import Diverged, InputError, RankLost
 from penchant.kernels import ranks
-from penchant.kernels.thread_pools import sleeping_threads
 from penchant.training.checkpoints import STOPS
 from penchant.training.environment import world_size
 from penchant.training.global_state import thread_limit
@@ -65,7 +64,7 @@ def serve(**rendezvous: Any) -> None:
         while job := ranks.receive():
             work, share, threads = job
             try:
-                with thread_limit(threads), sleeping_threads():
+                with thread_limit(threads):
                     work(share)
             except Diverged:  # on every rank at once, and the first reports it
                 continue

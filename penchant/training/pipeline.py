@@ -17,8 +17,11 @@ from penchant.storage.model_file import Contents
 from penchant.training.blending import Blending
 from penchant.training.config import RunConfig
 from penchant.training.data_summary import describe_data, summarize
+from penchant.training.devices import explaining_gpu_memory
 from penchant.training.fitting import Outputs
+from penchant.training.global_state import deterministic_algorithms
 from penchant.training.learner import Learner
+from penchant.training.rescoring import rescore_on_cpu
 
 log = logging.getLogger(__name__)
 
@@ -45,6 +48,11 @@ def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | Non
 
 def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destination | None = None) -> Recommender:
     """With no split, the model just trains on every row. With no `out`, nothing is written."""
+    with explaining_gpu_memory(), deterministic_algorithms(config.run.deterministic):
+        return _train(config, dataset, split, out)
+
+
+def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destination | None) -> Recommender:
     if out:
         out.begin(dataset)
     started, model, watch = perf_counter(), None, out.outputs if out else lambda stage: Outputs()
@@ -58,6 +66,7 @@ def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destina
     )
     if split and validator:
         model, validation = learner.validate(holdout.trainable(split.train, dataset), split.val, validator, "train")
+        rescore_on_cpu(model, split.val.rows)
         metrics |= {"split": split.method, "val": validation}
 
     # Test. The validation rows came earlier, so they join each user's history, but are not trained on.
@@ -69,6 +78,7 @@ def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destina
     if model is None or config.run.refit:
         stage, model = "refit" if model else "train", None  # frees the first model
         model = learner.fit(holdout.trainable(dataset.everything(), dataset), stage)
+        rescore_on_cpu(model, model.data)
     if not validator and config.run.epochs is None and model.max_epochs > 1:
         reason = "data.split=none" if dataset.split_method == "none" else "too few rows to validate on"
         log.warning(f"Trained for the default {learner.epochs} epochs on all rows: {reason}.")
@@ -80,6 +90,7 @@ def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destina
 
     # Save.
     metrics |= learner.summary() | {"settings": model.settings.model_dump(mode="json")}
+    metrics["device"] = model.device.type
     metrics["seconds"] = round(perf_counter() - started, 3)
     contents = Contents(model, dataset.users, dataset.items, metrics, dataset.settings.without_sources())
     recommender = Recommender(contents, config.run.threads)

@@ -1,6 +1,7 @@
 """How much work the CUDA twins ask for, by counts that need no GPU."""
 
 import math
+import weakref
 
 import pytest
 import torch
@@ -9,6 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from penchant import kernels
 from penchant.kernels import Sparse
+from penchant.kernels.cuda import workspace
 from penchant.kernels.features import Design
 from penchant.kernels.trials import TRIALS
 from penchant.kernels.twins import PRIMITIVES, cuda_twin
@@ -92,3 +94,27 @@ def test_a_wave_is_two_launches(name, launches, monkeypatch):
         totals.append(torch.tensor([sum("_wave" in each.kernel for each in launches), len(launches), elements.count]))
     more_waves, more_launches, more_elements = totals[1] - totals[0]
     assert more_waves > 0 and more_launches == 2 * more_waves and more_elements == 0
+
+
+class PeakMemory(TorchDispatchMode):
+    """The most bytes that were held at once in the results of torch's operations, apart from those `given`."""
+
+    def __init__(self, given):
+        super().__init__()
+        self.given, self.live, self.peak = {part.untyped_storage() for part in given}, weakref.WeakSet(), 0
+
+    def __torch_dispatch__(self, operation, types, arguments=(), keywords=None):
+        result = operation(*arguments, **keywords or {})
+        self.live |= {leaf.untyped_storage() for leaf in tree_leaves(result) if isinstance(leaf, torch.Tensor)}
+        self.peak = max(self.peak, sum(storage.nbytes() for storage in self.live if storage not in self.given))
+        return result
+
+
+def test_the_estimate_of_the_solvers_work_space_is_enough_and_not_far_above(launches):
+    launches.run, pattern = False, random_matrix(500, 2000, 300)
+    entries, tables = len(pattern.indices), (torch.zeros(500, 64), torch.ones(2000, 64))
+    arguments = *tables, pattern, *torch.ones(2, entries), torch.ones(64), torch.ones(500)
+    launches.append = lambda launch: None  # the list would keep every tensor alive
+    with PeakMemory(tree_leaves(arguments)) as memory:
+        run_twin("least_squares", *arguments, 3)
+    assert memory.peak <= workspace.solver_bytes(500, 64, entries) < 1.5 * memory.peak

@@ -4,10 +4,10 @@ import logging
 import zlib
 from collections import Counter
 from dataclasses import replace
-from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 
 from penchant.datamodules.data import synthetic
 from penchant.datamodules.data.cores import k_core
@@ -136,18 +136,14 @@ class Dataset:
 
     def _unlabeled(self, unrated: Reading | None) -> Sparse | None:
         """The pairs of `data.unlabeled`, and those of `data.path` that were not rated."""
-        parts = [] if unrated is None else [self._known_pairs(unrated)]
+        given = None
         if self.settings.unlabeled is not None:
             pairs_only = self.settings.with_columns(value=False, time=False, event=False)
             reading = read(self.settings.unlabeled, pairs_only, "implicit")
-            parts.append(self._known_pairs(reading))
-            if unknown := len(reading.rows) - len(parts[-1]):
+            if unknown := len(reading.rows) - len(known_pairs(reading, self.users, self.items)):
                 log.info(f"Left out of data.unlabeled: {counted(unknown, 'row')} whose user or item has no ratings.")
-        return Interactions.from_rows(reduce(Rows.with_sorted, parts), self.shape, "max", None).seen if parts else None
-
-    def _known_pairs(self, reading: Reading) -> Rows:
-        rows, *_ = renumber(reading, self.users, self.items)
-        return Rows(rows.users, rows.items)[(rows.users < len(self.users)) & (rows.items < len(self.items))]
+            given = with_pairs(None, reading, self.users, self.items)
+        return with_pairs(given, unrated, self.users, self.items)
 
     def fingerprint(self) -> str:
         """Changes when anything that a model trains on does."""
@@ -201,6 +197,23 @@ def _settled(settings: DataSettings, reading: Reading) -> DataSettings:
     if settings.missing is None and values is not None and may_hold_a_code(values):
         shown["missing"] = []
     return settings.model_copy(update=shown)
+
+
+def known_pairs(reading: Reading, users: Ids, items: Ids) -> Rows:
+    """A reading's pairs under the given ids, without those whose user or item is not among them."""
+    rows = reading.rows.renumbered(users.find(reading.users.values), items.find(reading.items.values))
+    return Rows(rows.users, rows.items)[(rows.users >= 0) & (rows.items >= 0)]
+
+
+def with_pairs(pairs: Sparse | None, reading: Reading | None, users: Ids, items: Ids) -> Sparse | None:
+    """Each user's items in `pairs`, and their known items in a reading."""
+    if reading is None:
+        return pairs and pairs.padded(len(users))
+    added = known_pairs(reading, users, items)
+    rows, columns = torch.from_numpy(added.users), torch.from_numpy(added.items)
+    if pairs is not None:
+        rows, columns = torch.cat([pairs.rows, rows]), torch.cat([pairs.indices, columns])
+    return Sparse.from_pairs(rows, columns, len(users))
 
 
 def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:

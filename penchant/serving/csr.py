@@ -42,6 +42,10 @@ class Csr(NamedTuple):
         kept = np.flatnonzero(keep)
         return Csr(kept.searchsorted(self.indptr), self.indices[kept])
 
+    def with_pairs(self, rows: ndarray, columns: ndarray) -> Csr:
+        all_rows, all_columns = np.concatenate([self.rows, rows]), np.concatenate([self.indices, columns])
+        return Csr.from_pairs(all_rows, all_columns, len(self.indptr) - 1)
+
     def contains(self, rows: ndarray, columns: ndarray) -> ndarray:
         """Whether each pair is here. The arrays broadcast."""
         return np.isin(_keys(rows, columns), _keys(self.rows, self.indices), kind="sort")

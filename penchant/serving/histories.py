@@ -25,11 +25,12 @@ log = logging.getLogger(__name__)
 
 def scorer_for_history(served: ServedModel, history: Any, moment: float | None) -> Scorer:
     """A scorer of just the users in `history`, each fitted to their rows with the items held still."""
-    (users, rows), feedback = _read(served, history), served.about["feedback"]
+    (users, rows, unrated), feedback = _read(served, history), served.about["feedback"]
     rule, min_value = served.reading.duplicate_rule(feedback), served.reading.min_value
     pairs = rows.merged(rule, min_value)
     assert pairs.values is not None
     seen = Csr(pairs.users.searchsorted(np.arange(len(users) + 1)), pairs.items)
+    excluded = seen if unrated is None else seen.with_pairs(unrated.users, unrated.items)
     telling = served.known_items[pairs.items] & (is_positive(pairs.values, min_value) | (feedback != "implicit"))
     known = np.bincount(pairs.users[telling], minlength=len(users)) > 0
     trained, solver = served.scorer_at(moment), served.closed_form
@@ -41,11 +42,12 @@ def scorer_for_history(served: ServedModel, history: Any, moment: float | None) 
         model = replace(served.vectors, users=vectors)
     else:
         model = served.module_at(moment).folded_in(rows, len(users), rule)
-    return replace(trained, users=users, seen=seen, known_users=known, model=model)
+    return replace(trained, users=users, seen=excluded, known_users=known, model=model)
 
 
-def _read(served: ServedModel, history: Any) -> tuple[Ids, Rows]:
-    """The users, and their rows sorted by pair, in the model's item numbers. Unknown items are left out."""
+def _read(served: ServedModel, history: Any) -> tuple[Ids, Rows, Rows | None]:
+    """The users, their rows sorted by pair, and any unrated pairs. Items that the model does not know are left out."""
+    unrated = None
     is_sequence = isinstance(history, list | tuple) or getattr(history, "ndim", None) == 1
     if is_sequence and all(map(is_id, names := as_list(history))):
         users, count = Ids(pa.array([VISITOR])), len(names)
@@ -55,15 +57,25 @@ def _read(served: ServedModel, history: Any) -> tuple[Ids, Rows]:
         shape = len(served.users), len(served.items)
         read = read_more(history, served.reading, served.about["feedback"], visitor=True, shape=shape)
         users, names, rows = read.users, read.items.values.to_pylist(), replace(read.rows, others=None)
+        if read.unrated:
+            unrated = read.unrated.rows.renumbered(
+                users.find(read.unrated.users.values), _item_numbers(served, read.unrated.items.values.to_pylist())
+            )
+            unrated = unrated[(unrated.users >= 0) & (unrated.items >= 0)]
     if served.has_times and rows.times is None:
         rows = replace(rows, times=_times_in_order(served, rows))
-    numbers, (places, found) = np.full(len(names), -1, np.int32), served.catalog.matching(names)
-    numbers[places[::-1]] = found[::-1]  # of several items with one title, the first
-    rows = replace(rows, items=numbers[rows.items])
+    rows = replace(rows, items=_item_numbers(served, names)[rows.items])
     if unknown := int((rows.items < 0).sum()):
         log.warning(f"Left out of the history: {counted(unknown, 'row')} whose item id the model does not know.")
     rows = rows[rows.items >= 0]
-    return users, rows[np.lexsort((rows.items, rows.users))]
+    return users, rows[np.lexsort((rows.items, rows.users))], unrated
+
+
+def _item_numbers(served: ServedModel, names: Any) -> ndarray:
+    """Each id's or title's number in the model, or −1."""
+    numbers, (places, found) = np.full(len(names), -1, np.int32), served.catalog.matching(names)
+    numbers[places[::-1]] = found[::-1]  # of several items with one title, the first
+    return numbers
 
 
 def _times_in_order(served: ServedModel, rows: Rows) -> ndarray | None:

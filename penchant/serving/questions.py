@@ -68,7 +68,7 @@ def audience(
     number, k, scorer = served.item_number(item), checked_k(k, len(served.users)), served.scorer_at(served.moment(time))
     offered = scorer.known_users.copy()
     if served.excludes_seen(exclude_seen):
-        offered[served.seen.indptr.searchsorted(np.flatnonzero(served.seen.indices == number), "right") - 1] = False
+        offered[scorer.seen.indptr.searchsorted(np.flatnonzero(scorer.seen.indices == number), "right") - 1] = False
     users = np.flatnonzero(offered)
     users, scores = best_of(users, scorer.predict(users, np.full_like(users, number))[0], k)
     return {"user": served.users.values.take(users), "rank": np.arange(1, len(users) + 1), "score": scores}

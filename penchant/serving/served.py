@@ -113,6 +113,15 @@ class ServedModel:
         return Csr(self.stored.arrays["history.indptr"], self.stored.arrays["history.indices"])
 
     @cached_property
+    def seen_or_unrated(self) -> Csr:
+        """What `exclude_seen` leaves out: the history, and items that a user had but did not rate."""
+        arrays = self.stored.arrays
+        if "unlabeled.indptr" not in arrays:
+            return self.seen
+        unrated = Csr(arrays["unlabeled.indptr"], arrays["unlabeled.indices"])
+        return self.seen.with_pairs(unrated.rows, unrated.indices)
+
+    @cached_property
     def known_items(self) -> ndarray:
         """A mask of the items that the model has learnt anything about. The others' weights are arbitrary."""
         learnt = (self.stored.serving_array("item_counts") > 0) | self.stored.serving_array("described_items")
@@ -143,7 +152,7 @@ class ServedModel:
         default = np.nan if named["default"] is None else named["default"]
         fallback = Fallback(array("fallback_items"), array("fallback_users"), default, (named["source"], *others))
         model: ModelScores = self.vectors if self.vectors and self.device == "cpu" else self.module
-        return Scorer(self.users, self.seen, array("user_support") > 0, self.known_items, model, fallback)
+        return Scorer(self.users, self.seen_or_unrated, array("user_support") > 0, self.known_items, model, fallback)
 
     def moment(self, time: Any) -> float | None:
         """`time=` as a number, or None if it cannot change a score."""

@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 import xxhash
 
-from penchant.datamodules.data.dataset import renumber
+from penchant.datamodules.data.dataset import renumber, with_pairs
 from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.items import ItemMetadata
@@ -76,7 +76,7 @@ def _with_rows(contents: Contents, read: Reading, item_table: Any, epochs: int |
     added, users, items = renumber(read, contents.users, contents.items)
     added = _with_times(added, before, reading).merged(rule, reading.min_value)
     data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
-    unlabeled = before.unlabeled and before.unlabeled.padded(len(users))
+    unlabeled = with_pairs(before.unlabeled, read.unrated, users, items)
     data = replace(data, metadata=_metadata(before.metadata, items, item_table, reading), unlabeled=unlabeled)
     log.info(_changes(len(read.rows), before, data))
 

@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
+import penchant
 from penchant import InputError
 from penchant.datamodules.data.ids import Ids
 from tests.datamodules.test_reading import CLEAN, ROWS, rows_of
@@ -90,6 +91,20 @@ def test_rows_that_were_not_rated_count_as_seen(write):
     assert (data.unlabeled.rows.tolist(), data.unlabeled.indices.tolist()) == ([0, 2], [0, 1])
     ranked = dataset(path, missing=-1).everything()
     assert len(pairs(ranked)) == 7 and ranked.values.tolist() == [0, 4, 5, 6, 8, 0, 0]
+
+
+def test_an_item_that_was_seen_but_not_rated_is_not_recommended(tmp_path):
+    def table(*rows):
+        return pd.DataFrame(rows, columns=["user", "item", "rating"])
+
+    rows = table(("ann", "a", 8), ("ann", "b", -1), *(("bo", item, 5 + n) for n, item in enumerate("abcde")))
+    penchant.fit("bias", rows, missing=[-1], epochs=2).save(tmp_path / "model.safetensors")
+    model = penchant.load(tmp_path)
+    assert set(model.recommend("ann")["item"]) == set("cde")
+    assert "ann" not in set(model.audience("b")["user"])
+    more = table(("ann", "c", 7), ("ann", "d", -1))
+    assert set(model.recommend(history=more)["item"]) == set("abe")
+    assert set(model.update(more).recommend("ann")["item"]) == {"e"}
 
 
 @pytest.mark.parametrize(

@@ -4,15 +4,18 @@ from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, Self
 
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor
 
 from penchant import kernels
 from penchant.conf.validation import Automatic
 from penchant.datamodules.pairs import Pairs, PairsDataModule
+from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models.base.model import Factors
 from penchant.models.base.rating import RatingModel
+
+TIE_BREAK = 1e-3  # the λ of a row that has fewer ratings than unpenalised weights, and so has many best fits
 
 
 class ALS(RatingModel, name="als"):
@@ -25,9 +28,10 @@ class ALS(RatingModel, name="als"):
 
     class Settings(RatingModel.Settings):
         factors: Factors
-        regularization: Automatic[PositiveFloat]
-        bias_regularization: Automatic[PositiveFloat]
+        regularization: Automatic[NonNegativeFloat]
+        bias_regularization: Automatic[NonNegativeFloat]
         biases: bool
+        global_mean: bool = True
         solver: Automatic[Literal["cg", "exact"]]
         cg_steps: PositiveInt
 
@@ -41,14 +45,20 @@ class ALS(RatingModel, name="als"):
     def learns_items(self) -> bool:
         return self.item_factors.requires_grad
 
+    @property
+    def has_unpenalized_weights(self) -> bool:
+        return 0 in (self.settings.regularization, self.settings.bias_regularization)
+
     def build(self) -> None:
+        if self.has_unpenalized_weights and self.settings.solver == "cg":
+            raise InputError("model.solver=cg needs both λs above 0. Set model.solver=exact.")
         super().build()
         self.user_biases.requires_grad_(self.settings.biases)
         self.item_biases.requires_grad_(self.settings.biases and self.learns_items)
 
     def initialize(self) -> None:
         super().initialize()
-        self.scale.fit(self.data.values, centred=self.settings.biases)
+        self.fit_scale(centred=self.settings.biases and self.settings.global_mean)
 
     def penalty(self, factors: Tensor, biases: Tensor) -> Tensor:
         return (
@@ -95,10 +105,12 @@ class ALS(RatingModel, name="als"):
         rows = torch.column_stack([factors, biases])
         partners = torch.column_stack([fixed, torch.full_like(fixed_biases, settings.biases)])
         targets = self.scale.targets(ratings).sub_(fixed_biases.index_select(0, pattern.indices))
-        diagonal = rows.new_tensor([settings.regularization] * factors.shape[1] + [settings.bias_regularization])
+        bias_strength = settings.bias_regularization if settings.biases else 1
+        diagonal = rows.new_tensor([settings.regularization] * factors.shape[1] + [bias_strength])
+        ridge = TIE_BREAK * (pattern.counts < (diagonal == 0).sum())
         steps = settings.cg_steps if settings.solver == "cg" and not exact else None
         objective = kernels.least_squares(
-            rows, partners, pattern, torch.ones_like(targets), targets, diagonal, rows.new_zeros(len(rows)), steps
+            rows, partners, pattern, torch.ones_like(targets), targets, diagonal, ridge, steps
         )
         factors.copy_(rows[:, :-1])
         biases.copy_(rows[:, -1])
@@ -119,4 +131,4 @@ class ALS(RatingModel, name="als"):
         yield from super().automatic_settings()
         yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
         yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
-        yield "solver", "cg"
+        yield "solver", "exact" if self.has_unpenalized_weights else "cg"

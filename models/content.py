@@ -24,6 +24,7 @@ class Content(ALS, name="content"):
         biases: bool = True
         solver: Automatic[Literal["cg", "exact"]] = None  # type: ignore[assignment]
         cg_steps: PositiveInt = 100
+        penalty: Literal["per_row"] = "per_row"  # so that the settings of textbook_cf apply here too
 
     settings: Settings
     distributes = None  # it is a single solve
@@ -37,8 +38,10 @@ class Content(ALS, name="content"):
 
     def build(self) -> None:
         super().build()
-        self.max_epochs = 1 if self.fused else 1000
+        if not self.full_batch:
+            self.max_epochs = 1 if self.fused else 1000
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        yield "solver", "exact" if len(self.data.metadata.feature_names) <= EXACT_FEATURES else "cg"
+        if len(self.data.metadata.feature_names) <= EXACT_FEATURES:
+            yield "solver", "exact"
         yield from super().automatic_settings()

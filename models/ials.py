@@ -33,7 +33,8 @@ class Side(NamedTuple):
 def eigenbasis(table: Tensor) -> tuple[Tensor, Tensor]:
     """The rotation that makes a table's Gramian diagonal, after that diagonal."""
     diagonal, rotation = torch.linalg.eigh((table.T @ table).double().nan_to_num())
-    return diagonal.float().clamp(min=0), rotation.float()
+    floor = diagonal.max() * torch.finfo().eps  # what lies below is rounding, and with λ = 0 a solve divides by it
+    return diagonal.clamp(min=floor).float(), rotation.float()
 
 
 def rotate(tables: tuple[Tensor, Tensor], rotation: Tensor) -> None:
@@ -53,7 +54,7 @@ class ImplicitALS(FactorModel, name="ials"):
     """
 
     class Settings(FactorModel.Settings):
-        regularization: Automatic[PositiveFloat]
+        regularization: Automatic[NonNegativeFloat]
         confidence: Literal["linear", "log"]
         alpha: NonNegativeFloat
         epsilon: Automatic[PositiveFloat]

@@ -3,7 +3,10 @@ factors: 64
 regularization: null    # λ for W and X
 bias_regularization: 0
 item_biases: false
-optimizer: fused        # or a torch optimiser, such as adam
+global_mean: true       # add μ
+standardize: true       # false learns the ratings as they are, and does not clip predictions
+penalty: per_rating     # charge λ for each rating that touches a row, or once for each row with per_row
+optimizer: fused        # or descent (full-batch, to convergence), or a torch optimiser, such as adam
 
 search:
   factors: [16, 32, 64, 128]

@@ -4,7 +4,9 @@ given_features: null    # take X from data.items instead of learning it; null do
 regularization: null    # λ for W and X
 bias_regularization: null
 item_biases: false
-optimizer: fused        # or a torch optimiser, such as adam
+global_mean: true       # add μ
+penalty: per_rating     # charge λ for each rating that touches a row, or once for each row with per_row
+optimizer: fused        # or descent (full-batch, to convergence), or a torch optimiser, such as adam
 
 search:
   factors: [16, 32, 64, 128]

@@ -10,6 +10,9 @@ item_biases: true
 regularization: null       # λ for factors; null suits the link, as it does below and for learning_rate
 bias_regularization: null
 term_regularization: null  # λ for the terms' y and w
+global_mean: true          # add μ
+standardize: true          # with link=identity, false learns the ratings as they are and does not clip
+learning_rate_decay: 1     # multiplies the learning rate after each epoch
 optimizer: fused           # or a torch optimiser, such as adam
 
 search:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, pad
+from torch.optim.lr_scheduler import ExponentialLR
 
 from penchant import kernels
 from penchant.conf.validation import Automatic
@@ -29,6 +30,8 @@ class FeatureDescent(RatingModel):
         regularization: Automatic[NonNegativeFloat]
         bias_regularization: Automatic[NonNegativeFloat]
         item_biases: bool
+        global_mean: bool = True
+        learning_rate_decay: Annotated[float, Field(gt=0, le=1)] = 1
 
     settings: Settings
     datamodule = RatingsDataModule
@@ -39,7 +42,8 @@ class FeatureDescent(RatingModel):
         super().build()
         self.scale.sigmoid = self.data_loss != Loss.SQUARED
         self.item_biases.requires_grad_(self.settings.item_biases)
-        self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
+        if self.settings.standardize and not self.full_batch:
+            self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
         self.default_epochs = max(self.default_epochs, MIN_STEPS // max(len(self.data), 1))
 
     @property
@@ -56,10 +60,14 @@ class FeatureDescent(RatingModel):
 
     def initialize(self) -> None:
         super().initialize()
-        self.scale.fit(self.data.values, (0, 1) if self.data_loss == Loss.LOG else None)
+        self.fit_scale((0, 1) if self.data_loss == Loss.LOG else None, self.settings.global_mean)
         if self.settings.factors and self.item_factors.requires_grad:
             # A factor that all users share gets the factors moving, and stands in for item biases where there are none.
             self.user_factors.data[:, 0] += 0.5 if self.settings.item_biases else 1
+
+    def configure_optimizers(self) -> Any:
+        optimizer, decay = super().configure_optimizers(), self.settings.learning_rate_decay
+        return optimizer if decay == 1 else {"optimizer": optimizer, "lr_scheduler": ExponentialLR(optimizer, decay)}
 
     def cost(self, z: Tensor, ratings: Tensor) -> Tensor:
         targets = self.scale.targets(ratings)

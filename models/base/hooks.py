@@ -119,7 +119,8 @@ class Hooks(LightningModule):
 
     def divergence_remedy(self) -> str:
         """What to change when training diverges."""
-        return f"Set model.learning_rate below {self._model.settings.learning_rate:g}."
+        rate = self._model.settings.learning_rate
+        return f"Set model.learning_rate below {rate:g}." if rate else "Raise model.regularization."
 
     def _refuse_infinite_weights(self) -> None:
         """A pass over the weights can outlast a small epoch, so they are checked only before they are used."""

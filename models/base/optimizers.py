@@ -36,8 +36,8 @@ class FusedOptimizer(Optimizer):
         """A kernel leaves no gradients."""
 
 
-def optimizer_name(name: str) -> str:
-    if name.lower() not in (known := ["fused", *TORCH_OPTIMIZERS]):
+def optimizer_name(name: str, *others: str) -> str:
+    if name.lower() not in (known := ["fused", *others, *TORCH_OPTIMIZERS]):
         raise ValueError(f"no such optimiser. {suggest(name, known).removesuffix('.')}")
     return name.lower()
 

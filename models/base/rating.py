@@ -1,9 +1,11 @@
 """The part that all rating and label models share: biases, factors, terms, and the scale of the ratings."""
 
-from typing import Annotated, Self
+from collections.abc import Iterator
+from typing import Annotated, Any, Self
 
 import torch
-from pydantic import Field
+from lightning import Callback
+from pydantic import AfterValidator, Field
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
@@ -11,7 +13,9 @@ from penchant.datamodules.data.settings import Feedback
 from penchant.errors import InputError
 from penchant.models.base.abilities import Parts, Side, Vectors
 from penchant.models.base.factors import FactorModel
+from penchant.models.base.gradient_descent import MAX_STEPS, GradientDescent, StopAtConvergence
 from penchant.models.base.model import copy_rows
+from penchant.models.base.optimizers import optimizer_name
 from penchant.models.terms import Query, Term
 from penchant.models.terms.base import user_of
 from penchant.models.terms.feature_space import TABLE_KEYS, FeatureSpace
@@ -40,7 +44,14 @@ class Scale(nn.Module):
         mean, deviation = ratings.mean(), ratings.std(correction=0)
         origin, unit = (self.low, self.high - self.low) if self.sigmoid else (mean * centred, deviation)
         self.origin, self.unit = origin.clone(), unit.where(unit > 0, 1)
-        self.offset = self.targets(mean).logit(1e-3) if self.sigmoid else torch.zeros_like(mean)
+        self.offset = self.targets(mean).logit(1e-3) if self.sigmoid and centred else torch.zeros_like(mean)
+
+    def as_given(self) -> None:
+        """Without a sigmoid, r̂ = μ + z in the ratings' own unit, and is not clipped."""
+        if not self.sigmoid:
+            self.unit = torch.ones_like(self.unit)
+            self.low.fill_(torch.finfo().min)
+            self.high.fill_(torch.finfo().max)
 
     def targets(self, ratings: Tensor) -> Tensor:
         return (ratings - self.origin) / self.unit
@@ -54,11 +65,24 @@ class RatingModel(FactorModel):
 
     class Settings(FactorModel.Settings):
         factors: Annotated[int, Field(ge=0, le=2048)]
+        optimizer: Annotated[str, AfterValidator(lambda name: optimizer_name(name, "descent"))] = "adam"
+        standardize: bool = True
 
     settings: Settings
     feedback: Feedback = "ratings"
     user_tables = "user_factors", "user_biases"
     max_epochs = 500
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        if self.full_batch:
+            if self.settings.learning_rate is not None:
+                raise InputError("model.optimizer=descent finds its own step. Leave model.learning_rate out.")
+            self.stops_early, self.default_epochs, self.max_epochs = False, MAX_STEPS, MAX_STEPS
+
+    def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        if not self.full_batch:
+            yield from super().automatic_settings()
 
     @property
     def has_given_features(self) -> bool:
@@ -68,6 +92,25 @@ class RatingModel(FactorModel):
     def terms(self) -> dict[str, Term]:
         """The terms of z besides the biases and the factors, by name."""
         return {}
+
+    def fit_scale(self, limits: tuple[float, float] | None = None, centred: bool = True) -> None:
+        """`limits` are the range of a sigmoid, if that is not the ratings'. Unless `centred`, z has no μ."""
+        self.scale.fit(self.data.values, limits, centred)
+        if not self.settings.standardize:
+            self.scale.as_given()
+
+    @property
+    def full_batch(self) -> bool:
+        return self.settings.optimizer == "descent"
+
+    def configure_optimizers(self) -> Any:
+        return GradientDescent(self.parameters()) if self.full_batch else super().configure_optimizers()
+
+    def configure_callbacks(self) -> list[Callback]:
+        return super().configure_callbacks() + [StopAtConvergence()] * self.full_batch
+
+    def loader_options(self) -> dict[str, Any]:
+        return {"batch_size": None} if self.full_batch else super().loader_options()
 
     def build(self) -> None:
         features = self.data.metadata.features

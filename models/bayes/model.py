@@ -40,6 +40,7 @@ class Bayes(RatingModel, name="bayes"):
 
     class Settings(TermSettings, RatingModel.Settings):
         optimizer: Literal["fused"]
+        standardize: Literal[True] = True  # its priors assume it
         samples: Automatic[Annotated[int, Field(ge=1, le=10_000)]]
         item_features: bool
         noise_prior: PositiveFloat | None
@@ -62,7 +63,7 @@ class Bayes(RatingModel, name="bayes"):
         self.resumed_chain: list[Tensor] = []  # its state in a checkpoint, until the chain is made
 
     def initialize(self) -> None:
-        self.scale.fit(self.data.values)
+        self.fit_scale()
         self.space.initialize(0)
 
     def on_fit_start(self) -> None:

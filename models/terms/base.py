@@ -17,7 +17,6 @@ About = Literal["user", "item", "pair"]  # what a feature depends on, besides th
 # A key is: whose parameter it is (2 bits), their id (31 bits), and a bin (22 bits).
 BIN_BITS, OWNER_BITS, KEY_BITS = 22, 53, 55
 OF_USER, OF_ITEM = 1, 2
-PRIOR_RATINGS = 5
 
 
 def user_key(users: Tensor, bins: Tensor | int = 0) -> Tensor:
@@ -134,7 +133,7 @@ def make_terms(data: Interactions, settings: TermSettings) -> dict[str, Term]:
 class RatingTerm(Term):
     """A term that looks at the user's other ratings. It must never look at the one that it describes."""
 
-    moments: Tensor  # of the training ratings
+    moments: Tensor  # the mean of the training ratings, and their unit
 
     def __init__(self, data: Interactions, settings: TermSettings) -> None:
         super().__init__(data, settings)
@@ -142,7 +141,10 @@ class RatingTerm(Term):
 
     def initialize(self) -> None:
         deviation, mean = torch.std_mean(self.data.values, correction=0)
-        self.moments = torch.stack([mean, deviation.where(deviation > 0, 1)])
+        unit = (
+            deviation if self.settings.rating_unit == "deviation" else self.data.values.max() - self.data.values.min()
+        )
+        self.moments = torch.stack([mean, unit.where(unit > 0, 1)])
 
     @cached_property
     def ratings(self) -> Tensor:
@@ -153,14 +155,20 @@ class RatingTerm(Term):
         """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target."""
         seen = self.data.seen
         ratings = (self.data.values - self.moments[0]).div_(self.moments[1])
-        return ratings.sub_((seen.sum_rows(ratings) / (seen.counts + PRIOR_RATINGS)).index_select(0, seen.rows))
+        return ratings.sub_(
+            (seen.sum_rows(ratings) / (seen.counts + self.settings.mean_prior)).index_select(0, seen.rows)
+        )
 
 
 class SetTerm(Term):
     """Adds |S|^-½ Σ_{j∈S} y_j to the user side, for a set S of items, with a y of its own for each item."""
 
     splits_users = False  # whether a user has several sets
-    strength = 1.0  # as a feature's value
+
+    @property
+    def strength(self) -> float:
+        """What the sum is multiplied by."""
+        return 1.0
 
     @property
     def sets(self) -> Sparse:

@@ -30,7 +30,10 @@ class LocalImplicit(SetTerm, name="local_implicit"):
     """The set is the other items that the user rated in the same window of `local_window` seconds."""
 
     needs_times = splits_users = True
-    strength = 0.5
+
+    @property
+    def strength(self) -> float:
+        return self.settings.damping.local_implicit
 
     def _windows(self, users: Tensor, times: Tensor) -> Tensor:
         return users.long() << 32 | ((times / self.settings.local_window).floor().nan_to_num().long() & 0xFFFFFFFF)

@@ -43,7 +43,8 @@ class Neighbors(RatingTerm, name="neighbors"):
         found = kernels.find(self.data.seen, query.users, self.neighbors.index_select(0, query.items))
         examples, slots = (found >= 0).nonzero().unbind(1)
         entries = found[examples, slots]
-        values = 0.4 * self.deviations[entries] * torch.bincount(examples, minlength=1)[examples].rsqrt()
+        shares = torch.bincount(examples, minlength=1)[examples].rsqrt()
+        values = self.settings.damping.neighbors * self.deviations[entries] * shares
         if self.settings.neighbor_half_life is not None:
             days_apart = (self.times[entries] - query.times[examples].nan_to_num(float(self.times.max()))).abs() / DAY
             values = values * 0.5 ** (days_apart / self.settings.neighbor_half_life).float()

@@ -14,7 +14,7 @@ class Session(RatingTerm, name="session"):
     """z += w·(mean of the user's earlier ratings in this run − mean of all their earlier ratings).
 
     A run has gaps of less than `session_gap` seconds. Ratings at the very same time are not earlier.
-    A run's mean is less sure when it is short, so each doubling of its length has its own w.
+    A run's mean is less sure when it is short, so each doubling of its length has its own w, up to `session_weights`.
     """
 
     needs_times = True
@@ -37,5 +37,6 @@ class Session(RatingTerm, name="session"):
         in_run = (end > first) & (query.times - line.times[end - 1] < self.settings.session_gap)
         start = self.run_starts[end - 1]
         mood = (line.sums[end] - line.sums[start]) / (end - start) - (line.sums[end] - line.sums[first]) / (end - first)
-        lengths = (end - start).clamp(1, 16).log2()
-        yield Feature.each("mood", "weight", "user", lengths, 0.3 * mood, where=in_run & (start > first))
+        lengths = (end - start).clamp(1, 2 ** (self.settings.session_weights - 1)).log2()
+        values = self.settings.damping.session * mood
+        yield Feature.each("mood", "weight", "user", lengths, values, where=in_run & (start > first))

@@ -10,6 +10,23 @@ from penchant.datamodules.data.settings import Settings
 type Bins = Annotated[int, Field(ge=1, le=100_000)]
 
 
+class Damping(Settings):
+    """What each feature is multiplied by. Below 1 its weights learn more slowly and shrink more, and 0 drops it."""
+
+    neighbors: NonNegativeFloat
+    local_implicit: NonNegativeFloat
+    date_user_bias: NonNegativeFloat
+    date_item_bias: NonNegativeFloat
+    date_factor: NonNegativeFloat
+    day_bias: NonNegativeFloat
+    time_of_day_bias: NonNegativeFloat
+    time_of_day_factor: NonNegativeFloat
+    session: NonNegativeFloat
+    ancestor_bias: NonNegativeFloat
+    ancestor_rating: NonNegativeFloat
+    level_bias: NonNegativeFloat
+
+
 class TermSettings(Settings):
     terms: Automatic[list[str]]
     neighbors: Annotated[int, Field(ge=1, le=1000)]
@@ -21,6 +38,11 @@ class TermSettings(Settings):
     date_knots: Annotated[int, Field(ge=0, le=1000)]
     day_bins: Bins
     session_gap: PositiveFloat
+    session_weights: Annotated[int, Field(ge=1, le=20)]
+    mean_prior: NonNegativeFloat
+    rating_unit: Literal["deviation", "range"]
+    normalize_ancestors: bool
+    damping: Damping
 
     @property
     def may_use_taxonomy(self) -> bool:

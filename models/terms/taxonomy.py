@@ -24,16 +24,17 @@ class Taxonomy(RatingTerm, name="taxonomy"):
         )
 
     def features(self, query: Query) -> Iterator[Feature]:
-        taxonomy = self.data.metadata.taxonomy
+        taxonomy, damping = self.data.metadata.taxonomy, self.settings.damping
         assert taxonomy is not None
         lineages, _ = taxonomy.nodes.take(query.items)
         examples, nodes = lineages.rows, lineages.indices.long()
-        share = lineages.counts[examples].rsqrt()  # so that five genres move no more than one
-        yield Feature("bias", "bias", "item", examples, nodes, 0.7 * share)
+        # Normalised, five genres move no more than one.
+        share = lineages.counts[examples].float() ** (-0.5 * self.settings.normalize_ancestors)
+        yield Feature("bias", "bias", "item", examples, nodes, damping.ancestor_bias * share)
         yield Feature("factor", "item", "item", examples, nodes, share)
 
         levels = taxonomy.levels[query.items].long()
-        yield Feature.each("level", "bias", "pair", user_key(query.users, levels), 0.1)
+        yield Feature.each("level", "bias", "pair", user_key(query.users, levels), damping.level_bias)
 
         ancestors = taxonomy.node_items[nodes]
         entries = kernels.find(self.data.seen, query.users[examples], ancestors)
@@ -44,4 +45,6 @@ class Taxonomy(RatingTerm, name="taxonomy"):
             return_inverse=True, return_counts=True
         )
         means = torch.zeros_like(counts, dtype=deviations.dtype).index_add_(0, which, deviations) / counts
-        yield Feature("rated", "weight", "pair", (slots >> 32).int(), slots & 0xFFFFFFFF, 0.15 * means)
+        yield Feature(
+            "rated", "weight", "pair", (slots >> 32).int(), slots & 0xFFFFFFFF, damping.ancestor_rating * means
+        )

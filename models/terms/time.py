@@ -45,17 +45,19 @@ class Date(TimeTerm, name="date"):
 
     def features(self, query: Query) -> Iterator[Feature]:
         users, bins, knots = query.users, self.date_bins(query), self.settings.date_knots
-        yield Feature.each("user bias", "bias", "user", user_key(users, bins), 0.2)
-        yield Feature.each("item bias", "bias", "item", item_key(query.items, bins), 0.3)
+        damping = self.settings.damping
+        yield Feature.each("user bias", "bias", "user", user_key(users, bins), damping.date_user_bias)
+        yield Feature.each("item bias", "bias", "item", item_key(query.items, bins), damping.date_item_bias)
         days = (query.times.nan_to_num() // DAY).long() % 2**BIN_BITS
-        yield Feature.each("day", "bias", "user", user_key(users, days), 0.5, where=~query.times.isnan())
+        yield Feature.each("day", "bias", "user", user_key(users, days), damping.day_bias, where=~query.times.isnan())
         if knots < 2:
-            yield Feature.each("taste", "user", "user", user_key(users, bins), 0.5)
+            yield Feature.each("taste", "user", "user", user_key(users, bins), damping.date_factor)
             return
         position = self.progress(query) * (knots - 1)
         before = position.long().clamp(max=knots - 2)
         for knot in (before, before + 1):
-            yield Feature.each("taste", "user", "user", user_key(users, knot), 0.5 * (1 - (position - knot).abs()))
+            nearness = 1 - (position - knot).abs()
+            yield Feature.each("taste", "user", "user", user_key(users, knot), damping.date_factor * nearness)
 
 
 class TimeOfDay(TimeTerm, name="time_of_day"):
@@ -63,8 +65,8 @@ class TimeOfDay(TimeTerm, name="time_of_day"):
 
     def features(self, query: Query) -> Iterator[Feature]:
         keys, timed = user_key(query.users, self.day_bins(query)), ~query.times.isnan()
-        yield Feature.each("bias", "bias", "user", keys, 0.4, where=timed)
-        yield Feature.each("taste", "user", "user", keys, 0.3, where=timed)
+        yield Feature.each("bias", "bias", "user", keys, self.settings.damping.time_of_day_bias, where=timed)
+        yield Feature.each("taste", "user", "user", keys, self.settings.damping.time_of_day_factor, where=timed)
 
 
 class TimeFactors(TimeTerm, name="time_factors"):

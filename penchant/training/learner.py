@@ -29,7 +29,8 @@ class Learner:
     def fit(self, data: Interactions, stage: str) -> Model:
         """Fit for as many epochs as validation chose, or else the model's default."""
         datamodule = self.config.datamodule.with_parts(data)
-        model, self.epochs = fit_on_all_ranks(self.config, datamodule, self.epochs, self.watch(stage))
+        epochs = self.epochs if self.config.model.stops_early else self.config.run.epochs
+        model, self.epochs = fit_on_all_ranks(self.config, datamodule, epochs, self.watch(stage))
         return model
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:

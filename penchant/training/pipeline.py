@@ -81,7 +81,7 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
         rescore_on_cpu(model, model.data)
     if not validator and config.run.epochs is None and model.max_epochs > 1:
         reason = "data.split=none" if dataset.split_method == "none" else "too few rows to validate on"
-        log.warning(f"Trained for the default {learner.epochs} epochs on all rows: {reason}.")
+        log.warning(f"Trained for {learner.epochs} epochs on all rows: {reason}.")
 
     # A test file was no part of any fit, so it tests the final model.
     if dataset.test:

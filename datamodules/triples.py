@@ -43,12 +43,17 @@ class Triples:
 
 
 class TriplesLoader(Loader[Triples]):
-    """One triple for each positive, with negatives among the items that the user has not seen."""
+    """One triple for each positive, with negatives among the unseen items. The mask `items` narrows those."""
 
     def __init__(
-        self, data: Interactions, batch_size: int | None = None, sampler: Sampler = "uniform", candidates: int = 1
+        self,
+        data: Interactions,
+        batch_size: int | None = None,
+        sampler: Sampler = "uniform",
+        candidates: int = 1,
+        items: Tensor | None = None,
     ) -> None:
-        self.weights = data.popularity if sampler == "popularity" else None
+        self.weights = data.popularity if sampler == "popularity" else None if items is None else items.float()
         self.candidates = candidates
         counts = self._sampled_counts(data) if data.triples is None else torch.bincount(data.triples[0])
         self.given = None if data.triples is None else Sparse.from_counts(counts, data.triples[1])

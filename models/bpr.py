@@ -10,27 +10,29 @@ from torch.nn.functional import logsigmoid
 from penchant import kernels
 from penchant.conf.validation import Automatic
 from penchant.datamodules.triples import Sampler, Triples
-from penchant.models.base.factors import FactorModel
+from penchant.models.base.features import FeatureFactorModel
 from penchant.models.base.newton import newton_rows
 
 CANDIDATES_PER_EPOCH = 2**24
 FOLD_IN_NEGATIVES = 4
 
 
-class BPR(FactorModel, name="bpr"):
+class BPR(FeatureFactorModel, name="bpr"):
     """For each triple "u prefers i to j", minimise
 
         −ln σ(p_u·q_i − p_u·q_j) + ½ (λ_user ‖p_u‖² + λ_positive ‖q_i‖² + λ_negative ‖q_j‖²)
 
-    With several candidates for j, the one that the model scores highest is used.
+    With several candidates for j, the one that the model scores highest is used. With features x, each epoch also
+    charges each item and user `feature_strength` · ½ ‖q − xW‖².
     """
 
-    class Settings(FactorModel.Settings):
+    class Settings(FeatureFactorModel.Settings):
         regularization: Automatic[NonNegativeFloat]
         positive_regularization: Automatic[NonNegativeFloat]
         negative_regularization: Automatic[NonNegativeFloat]
         sampler: Sampler
         candidates: Automatic[Annotated[int, Field(ge=1, le=1024)]]
+        feature_strength: NonNegativeFloat = 1
 
     settings: Settings
     distributes = "merging"
@@ -48,9 +50,13 @@ class BPR(FactorModel, name="bpr"):
         margins = self.score(users, positives) - self.score(users, negatives)
         rows = self.user_factors[users], self.item_factors[positives], self.item_factors[negatives]
         penalty = sum(strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True))
-        return -logsigmoid(margins).sum() + penalty / 2
+        return -logsigmoid(margins).sum() + penalty / 2 + self.feature_distance(self.feature_charge(batch))
+
+    def feature_charge(self, batch: Triples) -> float:
+        return self.settings.feature_strength * len(batch) / len(self.data.positives.indices)
 
     def fused_step(self, batch: Triples) -> float | Tensor:
+        self.pull_to_features(self.learning_rate * self.feature_charge(batch))
         return kernels.pairwise_sgd(
             self.user_factors,
             self.item_factors,
@@ -94,7 +100,8 @@ class BPR(FactorModel, name="bpr"):
         yield "negative_regularization", self.settings.regularization
 
     def loader_options(self) -> dict[str, Any]:
-        return super().loader_options() | {"sampler": self.settings.sampler, "candidates": self.settings.candidates}
+        sampling = {"sampler": self.settings.sampler, "candidates": self.settings.candidates}
+        return super().loader_options() | sampling | {"items": self.trained_items}
 
     @property
     def example_cost(self) -> float:

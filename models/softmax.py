@@ -5,15 +5,15 @@ from math import ceil
 from typing import Annotated, Any, Self
 
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor
 from torch.nn.functional import dropout, normalize
 
 from penchant.conf.validation import Automatic
 from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
-from penchant.models.base.abilities import Vectors
-from penchant.models.base.factors import FactorModel
+from penchant.models.base.abilities import Side, Vectors
+from penchant.models.base.features import FeatureFactorModel
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
@@ -29,49 +29,79 @@ def _without(logits: Tensor, positives: Sparse, order: Tensor) -> Tensor:
     return logits
 
 
-class Softmax(FactorModel, name="softmax"):
+class Softmax(FeatureFactorModel, name="softmax"):
     """With cosines s, temperature τ, and negatives j shared by the batch, each positive (u, i) costs
 
         −s_ui / τ + ρ · log Σ_j exp(s_uj / τ)
 
     The sum leaves out u's own positives. A batch holds whole users, so it is taken once for each user.
+    With features x, each epoch also charges each item's and user's unit vector `feature_strength` · ½ ‖q − xW‖².
     """
 
-    class Settings(FactorModel.Settings):
+    class Settings(FeatureFactorModel.Settings):
         temperature: Automatic[Annotated[float, Field(ge=0.02)]]
         negative_weight: PositiveFloat
         negatives: PositiveInt
         dropout: Annotated[float, Field(ge=0, lt=1)]
         batch_size: Automatic[PositiveInt]
+        feature_strength: NonNegativeFloat = 10
 
     settings: Settings
     datamodule = PairsDataModule
     distributes, merges_per_epoch = "merging", 4
     default_epochs, patience, initial_norm = 60, 12, 0.8
 
+    def directions(self, side: Side, rows: Tensor | slice = slice(None)) -> Tensor:
+        """Unit vectors. One that comes from features alone is a mean of such, and shorter the less they agree."""
+        factors = self.factors_of(side)[rows]
+        if side not in self.priors:
+            return normalize(factors)
+        shortest = torch.where(self.priors[side].is_cold[rows, None], 1, 1e-12)
+        return factors / factors.norm(dim=1, keepdim=True).maximum(shortest)
+
     def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return torch.cosine_similarity(self.user_factors[users], self.item_factors[items], dim=-1)
+        return (self.directions("user", users) * self.directions("item", items)).sum(-1)
 
     def vectors(self, time: float | None = None) -> Vectors:
-        return Vectors(normalize(self.user_factors), normalize(self.item_factors))
+        return Vectors(self.directions("user"), self.directions("item"))
 
     def user_vectors(self, time: float | None = None) -> tuple[Tensor, None]:
-        return normalize(self.user_factors), None
+        return self.directions("user"), None
 
     def loss(self, batch: Pairs) -> Tensor:
         settings, items = self.settings, normalize(self.item_factors)
         positives, _ = self.data.positives.take(batch.users)
         users = normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
-        users, order = users / settings.temperature, torch.randperm(len(items), device=items.device)
-        logits = _without(users @ items.index_select(0, order[: settings.negatives]).T, positives, order)
+        users = users / settings.temperature
+        order, drawn = self._drawn(torch.randperm(len(items), device=items.device), settings.negatives)
+        logits = _without(users @ items.index_select(0, drawn).T, positives, order)
         spread = logits.exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
-        return settings.negative_weight * positives.counts.float() @ spread - (users * positives.times(items)).sum()
+        loss = settings.negative_weight * positives.counts.float() @ spread - (users * positives.times(items)).sum()
+        if "item" in self.priors:
+            share = len(positives.indices) / len(self.data.positives.indices)
+            loss += self.data.once(settings.feature_strength * share * self.priors["item"].distance(items))
+        if "user" in self.priors:
+            own = self.directions("user", batch.users)
+            loss += settings.feature_strength * self.priors["user"].distance(own, batch.users)
+        return loss
+
+    def _drawn(self, order: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """The order with any items that are not to be negatives last, and the negatives that it starts with."""
+        if (trained := self.trained_items) is None:
+            return order, order[:count]
+        eligible = order[trained[order]]
+        return torch.cat([eligible, order[~trained[order]]]), eligible[:count]
+
+    def regression(self, side: Side) -> tuple[Tensor, Tensor, float]:
+        factors, importance, ridge = super().regression(side)
+        return normalize(factors), importance, ridge
 
     def fold_in(self, new_users: Self) -> None:
         """The same loss, descended along the unit sphere against one draw of negatives."""
-        settings, items = self.settings, normalize(self.item_factors)
+        settings, items = self.settings, self.directions("item")
         order = torch.randperm(len(items), generator=torch.Generator().manual_seed(0), device="cpu").to(self.device)
-        negatives, length = items[order[: 2 * settings.negatives]], self.user_factors[:1024].norm(dim=1).mean()
+        order, drawn = self._drawn(order, 2 * settings.negatives)
+        negatives, length = items[drawn], self.user_factors[:1024].norm(dim=1).mean()
         for users in new_users.data.positives.counts.nonzero().squeeze(1).split(1024):
             positives = new_users.data.positives.take(users)[0]
             directions = normalize(history := positives.times(items) / positives.counts[:, None])
@@ -87,3 +117,4 @@ class Softmax(FactorModel, name="softmax"):
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
         # A small catalogue has few near misses, and sharp scores would only learn its positives by heart.
         yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)
+        yield from super().automatic_settings()

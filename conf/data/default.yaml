@@ -17,13 +17,22 @@ encoding: utf-8
 decimal: null     # point or comma, when 1,234 could be either
 day_first: null   # true or false, when 01/02/2024 could be either
 
-items: null       # a table of titles, features and taxonomy parents
+items: null       # a table of titles, features, text and taxonomy parents
 item_columns:     # null goes by the header
   id: null
   title: null
   features: null  # a list of columns of numbers or of categories such as Action|Comedy
   parents: null   # a list of columns such as [album, artist, genres]
   shared_ids: null  # true if a parent with an item's id is that item; false if each column has its own ids
+  text: null      # a list of columns of free text, such as [title, description]
+  vector: null    # a column of ready embeddings
+users: null       # a table of users' attributes
+user_columns:     # as for item_columns
+  id: null
+  features: null
+  text: null
+  vector: null
+encoder: null     # a sentence-transformers model for the text, by name or folder; null is tf-idf
 unlabeled: null   # pairs without values, for the `implicit` term
 
 downloads: {}     # where a preset fetches its files, unless `path` is given

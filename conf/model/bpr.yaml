@@ -1,5 +1,5 @@
 _target_: penchant.models.BPR
-factors: 64
+factors: null                  # null is 64, or 256 if items have text or vectors
 sampler: uniform               # draws negatives: uniform or popularity
 candidates: null               # negatives a like, of which the hardest is used; null is 16, fewer on dense or large data
 regularization: null           # λ; null is 0.005·candidates^0.7
@@ -8,6 +8,9 @@ negative_regularization: null
 learning_rate: null            # null is 0.05 / candidates^0.25, or 0.005 for a torch optimiser
 averaging: null                # keep a running average of the weights; null does with several candidates
 optimizer: fused               # or a torch optimiser, such as adam
+features: true                 # learn from data.items and data.users
+feature_strength: 1            # how hard factors are drawn to those that features predict
+feature_regularization: 0.3  # of the regression from features to factors
 
 search:
   factors: [32, 64, 128]

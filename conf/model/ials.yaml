@@ -1,5 +1,5 @@
 _target_: penchant.models.ImplicitALS
-factors: 64
+factors: null         # null is 64, or 256 if items have text or vectors
 confidence: log       # log: 1 + alpha·log(1 + r/epsilon); linear: 1 + alpha·r
 alpha: 10
 epsilon: null         # null is the median value, so the unit of r does not matter
@@ -9,6 +9,8 @@ popularity_damping: null  # confidence falls with popularity to this power; null
 solver: cg            # cg or exact
 cg_steps: 2
 optimizer: fused      # or a torch optimiser, such as adam
+features: true        # learn from data.items and data.users
+feature_regularization: 0.3  # of the regression from features to factors
 
 search:
   factors: [32, 64, 128, 256]

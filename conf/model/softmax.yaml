@@ -1,5 +1,5 @@
 _target_: penchant.models.Softmax
-factors: 64
+factors: null          # null is 64, or 256 if items have text or vectors
 temperature: null      # τ; null falls from 0.2 on small data to 0.08 on large
 negative_weight: 1.1   # ρ
 negatives: 1024        # items drawn for each batch
@@ -8,6 +8,9 @@ optimizer: adam
 learning_rate: 0.02
 batch_size: null       # interactions; null is a 32nd of them
 averaging: true        # keep a running average of the weights
+features: true         # learn from data.items and data.users
+feature_strength: 10   # how hard factors are drawn to those that features predict
+feature_regularization: 0.3  # of the regression from features to factors
 
 search:
   factors: [32, 64, 128]

@@ -20,6 +20,7 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.sorting import by_pair
 from penchant.datamodules.data.splits import check_split
+from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.datamodules.reading.formats import read, refuse_unused_columns
 from penchant.datamodules.reading.item_table import ItemReading, read_items
 from penchant.datamodules.reading.result import Notes, Reading
@@ -39,6 +40,7 @@ class Needs(NamedTuple):
     feedback: Feedback | None  # None decides from the values
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
+    sparse_features: bool = False  # of users and items; then all that the tables describe are included
 
 
 class Dataset:
@@ -86,6 +88,9 @@ class Dataset:
             self.item_table = read_items(settings.items, settings)
         self.unlisted = int((self.item_table.ids.find(self.items.values) < 0).sum()) if self.item_table else 0
         self.metadata = self._metadata(needs)
+        self.user_table = None if settings.users is None else read_items(settings.users, settings, "user")
+        self.user_features = self._user_features(needs)
+        self._refuse_unused_feature_settings()
         self.unlabeled = self._unlabeled(unrated)
         self.test = (
             None if settings.test_path is None else renumber(self._read(settings.test_path), self.users, self.items)
@@ -125,14 +130,44 @@ class Dataset:
         table = self.item_table
         if table is None:
             return ItemMetadata()
-        if self.unlisted == len(self.items):
-            samples = f"such as {table.ids.values[0]} there and {self.items.values[0]} here"
-            raise InputError(
-                f"{table.label} lists no item of {self.label}: ids are {samples}. Set data.item_columns.id."
-            )
+        self._refuse_other_ids(table, self.items, "item")
+        sparse_features = None
+        if needs.sparse_features:
+            sparse_features, self.items = FeatureMatrix.fit(table, self.items, self.settings.encoder)
         if needs.item_features and table.features:
             self.items, _ = self.items.extended(table.ids)
-        return table.metadata(self.items, needs.item_features, needs.taxonomy)
+        metadata = table.metadata(self.items, needs.item_features, needs.taxonomy)
+        return replace(metadata, sparse_features=sparse_features and sparse_features.padded(len(self.items)))
+
+    def _user_features(self, needs: Needs) -> FeatureMatrix | None:
+        if self.user_table is None:
+            return None
+        self._refuse_other_ids(self.user_table, self.users, "user")
+        if not needs.sparse_features:
+            log.warning("This model does not learn from data.users. Try ials, or for ratings svdfeature.")
+            return None
+        features, self.users = FeatureMatrix.fit(self.user_table, self.users, self.settings.encoder)
+        if features is None:
+            log.warning(f"{self.user_table.label} has no column to learn from. Set data.user_columns.features.")
+        return features
+
+    def _refuse_other_ids(self, table: ItemReading, ids: Ids, noun: str) -> None:
+        if (table.ids.find(ids.values) < 0).all():
+            samples = f"such as {table.ids.values[0]} there and {ids.values[0]} here"
+            raise InputError(
+                f"{table.label} lists no {noun} of {self.label}: ids are {samples}. Set data.{noun}_columns.id."
+            )
+
+    def _refuse_unused_feature_settings(self) -> None:
+        settings, tables = self.settings, filter(None, [self.item_table, self.user_table])
+        if settings.encoder and not any(table.text for table in tables):
+            raise InputError("data.encoder has no text to encode. Set data.items and data.item_columns.text.")
+        for role in settings.user_columns.model_dump(exclude_none=True) if self.user_table is None else ():
+            raise InputError(f"data.user_columns.{role} is set, but data.users is not.")
+        if self.metadata.sparse_features is None and (settings.item_columns.text or settings.item_columns.vector):
+            log.warning(
+                "The items' text and vectors are not learnt from. That takes data.items, and a model such as ials."
+            )
 
     def _unlabeled(self, unrated: Reading | None) -> Sparse | None:
         """The pairs of `data.unlabeled`, and those of `data.path` that were not rated."""
@@ -153,6 +188,8 @@ class Dataset:
             *(self.unlabeled or ()),
             *(self.metadata.taxonomy.nodes if self.metadata.taxonomy else ()),
         ]
+        for features in filter(None, [self.metadata.sparse_features, self.user_features]):
+            tensors += [*features.rows, features.values]
         columns += [tensor.numpy() for tensor in tensors if tensor is not None]
         buffers = [np.ascontiguousarray(column).data for column in columns]
         buffers += [buffer for ids in (self.users, self.items) for buffer in ids.values.buffers()[1:]]
@@ -181,7 +218,7 @@ class Dataset:
         data = Interactions.from_rows(rows, self.shape, self.duplicates, self.settings.min_value)
         if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
             raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
-        return replace(data, metadata=self.metadata, unlabeled=self.unlabeled)
+        return replace(data, metadata=self.metadata, unlabeled=self.unlabeled, user_features=self.user_features)
 
     def with_validation(self, rows: Rows) -> Rows:
         return rows if self.val_rows is None else rows.with_sorted(self.val_rows)

@@ -91,7 +91,8 @@ def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Intera
     for fold in range(folds):
         held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL
         rest, theirs = (Interactions.from_rows(rows[mask], shape, "last", data.min_value) for mask in (~held, held))
-        yield replace(rest, metadata=data.metadata, unlabeled=data.unlabeled), HeldOut(theirs, rest, 0)
+        described = replace(rest, metadata=data.metadata, unlabeled=data.unlabeled, user_features=data.user_features)
+        yield described, HeldOut(theirs, rest, 0)
 
 
 def trainable(data: Interactions, dataset: Dataset) -> Interactions:

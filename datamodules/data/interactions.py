@@ -12,6 +12,7 @@ from penchant import kernels
 from penchant.datamodules.data.confidence import is_positive
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.kernels import Sparse, ranks
 
 
@@ -36,6 +37,7 @@ class Interactions:
     metadata: ItemMetadata = field(default_factory=ItemMetadata)
     unlabeled: Sparse | None = None  # more of each user's items, with no value
     shard: Shard | None = None  # in a distributed fit, where other ranks' users have no rows here
+    user_features: FeatureMatrix | None = None
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
@@ -65,7 +67,12 @@ class Interactions:
             None if self.times is None else self.times[entries],
             self.unlabeled and self.unlabeled.take(users)[0],
         )
-        return replace(self, seen=seen, values=self.values[entries], times=times, unlabeled=unlabeled, triples=None)
+        theirs = replace(self, seen=seen, values=self.values[entries], times=times, unlabeled=unlabeled, triples=None)
+        return replace(theirs, user_features=self.user_features and self.user_features.take(users))
+
+    def features(self, side: str) -> FeatureMatrix | None:
+        """Of the "user" or the "item" side."""
+        return self.user_features if side == "user" else self.metadata.sparse_features
 
     def where(self, keep: Tensor) -> Interactions:
         """The same users and items, with only the pairs that the mask keeps."""

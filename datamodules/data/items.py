@@ -11,6 +11,7 @@ lazy from torch.nn.functional import pad
 if TYPE_CHECKING:  # a dataclass looks at its annotations, which would set off a lazy import
     from torch import Tensor
 
+    from penchant.datamodules.features.matrix import FeatureMatrix
     from penchant.kernels import Sparse
 
 
@@ -31,6 +32,7 @@ class ItemMetadata:
     taxonomy: Taxonomy | None = None
     # Every column of the item table, as float64, bool, string or list<string>: a row for each item, null if unknown.
     columns: pa.Table | None = None
+    sparse_features: FeatureMatrix | None = None  # of every kind of column; `features` has numbers and categories
 
     def padded(self, items: int) -> ItemMetadata:
         """Extended to a catalogue of `items` items. The new ones have no title, features or parents."""
@@ -48,4 +50,5 @@ class ItemMetadata:
                 taxonomy.node_items,
                 pad(taxonomy.levels, (0, items - len(taxonomy.levels))),
             )
-        return ItemMetadata(titles, features, self.feature_names, taxonomy, columns)
+        sparse_features = self.sparse_features and self.sparse_features.padded(items)
+        return ItemMetadata(titles, features, self.feature_names, taxonomy, columns, sparse_features)

@@ -17,7 +17,7 @@ from pydantic import (
 
 Feedback = Literal["implicit", "ratings", "labels"]
 Column = NonNegativeInt | str
-SOURCES = "path", "val_path", "test_path", "items", "unlabeled"
+SOURCES = "path", "val_path", "test_path", "items", "users", "unlabeled"
 
 
 class Settings(BaseModel):
@@ -38,6 +38,15 @@ class ItemColumns(Settings):
     features: list[Column] | Column | None
     parents: list[Column] | Column | None
     shared_ids: bool | None
+    text: list[Column] | Column | None = None
+    vector: list[Column] | Column | None = None
+
+
+class UserColumns(Settings):
+    id: Column | None = None
+    features: list[Column] | Column | None = None
+    text: list[Column] | Column | None = None
+    vector: list[Column] | Column | None = None
 
 
 class Download(Settings):
@@ -66,6 +75,9 @@ class DataSettings(Settings):
     columns: Columns
     items: Any
     item_columns: ItemColumns
+    users: Any = None
+    user_columns: UserColumns = UserColumns()
+    encoder: Annotated[str, BeforeValidator(str)] | None = None
     unlabeled: Any
     header: bool | None
     encoding: str

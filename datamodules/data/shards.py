@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions, Shard
-from penchant.datamodules.data.items import ItemMetadata
 from penchant.kernels import Sparse
 
 ROW_COST = 8  # a row takes about as long as this many of its entries
@@ -43,7 +42,7 @@ def shards(data: Interactions, ranks: int, with_items: bool) -> Iterator[Interac
             triples=None
             if data.triples is None
             else data.triples[:, (start <= data.triples[0]) & (data.triples[0] < stop)],
-            metadata=ItemMetadata(None, data.metadata.features, data.metadata.feature_names, data.metadata.taxonomy),
+            metadata=replace(data.metadata, titles=None, columns=None),
             unlabeled=data.unlabeled and _rows_between(data.unlabeled, start, stop)[0],
             shard=Shard(users, items, by_item, data.popularity, data.item_counts),
         )

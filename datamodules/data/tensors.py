@@ -1,7 +1,7 @@
 """Interactions as named tensors, which is how model files and checkpoints keep them.
 
-The names are part of the model file's format: `history.*` and `unlabeled.*` are the training rows, and `facts.*` and
-`taxonomy.*` come from the item table.
+The names are part of the model file's format: `history.*` and `unlabeled.*` are the training rows, and `facts.*`,
+`taxonomy.*` and `item_features.*` come from the item table, and `user_features.*` from the user table.
 """
 
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.items import ItemMetadata, Taxonomy
+from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.kernels import Sparse
 
 
@@ -26,6 +27,7 @@ def to_tensors(data: Interactions) -> dict[str, Tensor]:
         if taxonomy
         else {},
     }
+    groups |= {f"{side}_features": each.to_tensors() for side in ("user", "item") if (each := data.features(side))}
     return {
         f"{group}.{name}": tensor.cpu().contiguous()
         for group, members in groups.items()
@@ -52,12 +54,14 @@ def from_tensors(
     taxonomy = None
     if (node_items := tensors.get("taxonomy.node_items")) is not None:
         taxonomy = Taxonomy(sparse("taxonomy", items, len(node_items)), node_items, tensors["taxonomy.levels"])
+    dense, item_features = tensors.get("facts.features"), FeatureMatrix.from_tensors(tensors, "item_features", items)
     return Interactions(
         sparse("history", users, items),
         tensors["history.values"],
         tensors.get("history.times"),
         items,
         min_value,
-        metadata=ItemMetadata(titles, tensors.get("facts.features"), tuple(feature_names), taxonomy),
+        metadata=ItemMetadata(titles, dense, tuple(feature_names), taxonomy, sparse_features=item_features),
+        user_features=FeatureMatrix.from_tensors(tensors, "user_features", users),
         unlabeled=sparse("unlabeled", users, items) if "unlabeled.indptr" in tensors else None,
     )

@@ -1,4 +1,4 @@
-"""One column of an item table, as numbers, booleans, text or lists of text."""
+"""One column of an item table, as numbers, booleans, text, lists of text or vectors."""
 
 from functools import cached_property
 
@@ -17,6 +17,9 @@ BOOLEANS = {"true": True, "false": False, "yes": True, "no": False}
 NO_CATEGORY = ["", "None", "NaN", "nan", "NULL", "null", "N/A", "n/a", "\\N", "(no genres listed)"]
 LIST_MARK = "\x1f"  # joins the members of a cell that came as a list
 CODE = r"0\d+|\d{16,}"  # such as a post code or a barcode, which would lose digits as a number
+ID_ENDINGS = "id", "isbn", "index", "sku", "barcode", "gtin", "upc", "ean13", "zip", "zipcode", "postcode", "postalcode"
+URL = r"(?i)(?:[a-z]+:)?//\S+|www\.\S+"
+VECTOR_MARKS = rf"[\s,;|\[\](){{}}{LIST_MARK}]+"
 
 
 class ItemCells:
@@ -46,6 +49,43 @@ class ItemCells:
         if stem(self.name) in PARENTS or ":token" in self.name:
             return False
         return bool(np.isfinite(self._parsed.values).sum() > len(self.words))
+
+    @property
+    def is_named_as_id(self) -> bool:
+        return plain(self.name) in ("", "ean") or plain(self.name).endswith(ID_ENDINGS)
+
+    @property
+    def is_measure(self) -> bool:
+        """Whether the cells are amounts, and not the numbers of shops or makers."""
+        return self.is_numeric and not self.is_named_as_id
+
+    @cached_property
+    def _sample(self) -> pd.Series:
+        return self.text[self.text != ""].head(100)
+
+    @property
+    def holds_urls(self) -> bool:
+        return bool(self._sample.str.fullmatch(URL).mean() > 0.5)
+
+    @property
+    def holds_vectors(self) -> bool:
+        return bool(self._sample.str.contains(rf"\d\.?{VECTOR_MARKS}[-+.\d]").any())
+
+    def vectors(self, size: int | None = None) -> pd.DataFrame:
+        """The numbers of each filled cell, such as "[0.1, 0.2]", indexed by the cell's number. All have one `size`."""
+        filled = self.text[~is_blank(self.text)].str.replace(VECTOR_MARKS, " ", regex=True).str.strip()
+        filled = filled[filled != ""]
+        lists = pc.split_pattern(pa.array(filled.to_numpy(), pa.large_string()), " ")
+        sizes, cells = pc.list_value_length(lists).to_numpy(), pc.list_flatten(lists)
+        size = size or int(np.bincount(sizes, minlength=1).argmax())
+        is_number = pc.match_substring_regex(cells, r"^[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?$")
+        numbers = pc.if_else(is_number, cells, None).cast(pa.float32()).to_numpy(zero_copy_only=False)
+        wrong = sizes != size
+        wrong[pc.list_parent_indices(lists).to_numpy()[~np.isfinite(numbers)]] = True
+        if wrong.any():
+            where = self.table.locate(int(self.rows[filled.index[wrong.argmax()]]))
+            raise InputError(f"{where}: the {self.name} should be a list of {size} numbers. Correct it or empty it.")
+        return pd.DataFrame(numbers.reshape(len(filled), size), filled.index)
 
     def numbers(self) -> np.ndarray:
         """NaN where a cell is no number."""
@@ -87,8 +127,8 @@ class ItemCells:
         if flags.notna().any() and (flags.notna() | is_blank(self.text)).all():
             return pa.array(flags, pa.bool_(), from_pandas=True)
         # One word among numbers, such as "tba", stands for a missing number. Several, such as "M" and "XL", are data.
-        is_measure = self.is_numeric and self.words.nunique() <= 1 and not self.text.str.fullmatch(CODE).any()
-        if is_measure and self._parsed.doubtful is None and not _is_list(self.type):
+        are_numbers = self.is_numeric and self.words.nunique() <= 1 and not self.text.str.fullmatch(CODE).any()
+        if are_numbers and self._parsed.doubtful is None and not _is_list(self.type):
             return pa.array(self.numbers(), from_pandas=True)
         if self._list_mark or plain(self.name) in ("genres", "tags", "categories"):
             members = self.categories()

@@ -84,6 +84,16 @@ class FoldIn(Protocol):
         """
 
 
+@runtime_checkable
+class Describes(Protocol):
+    def described(self, side: Side) -> Tensor | None:
+        """A mask of the users or items that have features, and so are scored even if they have no rows."""
+
+
+def described_by(model: object, side: Side) -> Tensor | None:
+    return model.described(side) if isinstance(model, Describes) else None
+
+
 def embeddings_of(model: object, side: Side) -> Tensor | None:
     return model.embeddings(side) if isinstance(model, Embeddings) else None
 

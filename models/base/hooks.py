@@ -155,7 +155,7 @@ class Hooks(LightningModule):
         assert model.source is not None
         with self._scoring():
             ranker = Ranker(model)
-            users = users[ranker.has_rows(users)]
+            users = users[ranker.knows(users)]
             items, scores = ranker.top_k(users, k, model.data.seen)
         rows, ranks = (items >= 0).nonzero().unbind(1)
         columns = {

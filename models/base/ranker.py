@@ -59,15 +59,17 @@ class Ranker:
     def fallback(self) -> Fallback:
         return Fallback(self.model.data, ranking=self.model.feedback == "implicit")
 
-    def has_rows(self, users: Tensor) -> Tensor:
+    def knows(self, users: Tensor) -> Tensor:
+        """Whether each user has rows or features."""
         indptr = self.model.data.seen.indptr
         users = users.where(users < len(indptr) - 1, -1)
-        return indptr[users + 1] > indptr[users]
+        has_rows, described = indptr[users + 1] > indptr[users], abilities.described_by(self.model, "user")
+        return has_rows if described is None else has_rows | (described[users] & (users >= 0))
 
     @torch.no_grad()
     def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
         """The model's score, or the fallback's for an id that it does not know."""
-        users, items = users.where(self.has_rows(users), -1), items.where(items < self.item_count, -1)
+        users, items = users.where(self.knows(users), -1), items.where(items < self.item_count, -1)
         rows = ((users >= 0) & (items >= 0)).nonzero().squeeze(1)
         scores = (
             self.fallback.predict(users, items)

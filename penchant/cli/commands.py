@@ -219,10 +219,11 @@ def _destination(model: Path, output: Path | None, in_place: bool) -> Iterator[P
 @app.command()
 def update(
     model: ModelPath,
-    rows: Rows,
+    rows: Annotated[Path | None, typer.Argument(help="A table like the one that the model trained on.")] = None,
     output: ModelOutput = None,
     in_place: InPlace = False,
     items: ItemTable = None,
+    users: Annotated[Path | None, typer.Option(help="A fresh table of users' attributes.")] = None,
     epochs: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="By default, a small share of the first training's.")
     ] = None,
@@ -231,7 +232,7 @@ def update(
     """Take in new rows, users and items."""
     with _destination(model, output, in_place) as destination:
         old = _load(model, device, module=True)
-        new = old.update(rows, items=items, epochs=epochs)
+        new = old.update(rows, items=items, users=users, epochs=epochs)
         if new is old and in_place:
             log.info(f"{model} is unchanged.")
             return

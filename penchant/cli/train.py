@@ -23,7 +23,7 @@ from penchant.errors import InputError, suggest
 
 GROUPS = "model", "data", "trainer", "eval", "logger", "callbacks", "experiment", "sweep"
 PATHS = "out", "data.path", "data.val_path", "data.test_path", "data.items", "data.unlabeled"
-COLUMN = re.compile(r"data\.(columns\.\w+|item_columns\.(id|title))")
+COLUMN = re.compile(r"data\.(columns\.\w+|(item|user)_columns\.(id|title))")
 
 log = logging.getLogger(__name__)
 

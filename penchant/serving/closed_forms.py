@@ -40,7 +40,8 @@ class LeastSquares(RidgeFit):
 
     @cached_property
     def _gramian(self) -> ndarray:
-        return self.items.T @ self.items
+        trained = self.items * (self.stored.serving_array("item_counts") > 0)[:, None]
+        return trained.T @ trained
 
     @cached_property
     def _rarity(self) -> ndarray:

@@ -63,6 +63,7 @@ def _without_items(data: Interactions, blanked: pa.Array) -> Interactions:
     stays = torch.tensor(blanked.is_valid().to_numpy(zero_copy_only=False), device=data.values.device)
     entries, metadata = stays[data.seen.indices], data.metadata
     texts = {name: getattr(metadata, name) for name in ("titles", "columns")}
+    metadata = replace(metadata, sparse_features=metadata.sparse_features and metadata.sparse_features.only(stays))
     return replace(
         data,
         seen=data.seen.where(entries),

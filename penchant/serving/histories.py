@@ -42,7 +42,7 @@ def scorer_for_history(served: ServedModel, history: Any, moment: float | None) 
         model = replace(served.vectors, users=vectors)
     else:
         model = served.module_at(moment).folded_in(rows, len(users), rule)
-    return replace(trained, users=users, seen=excluded, known_users=known, model=model)
+    return replace(trained, users=users, seen=excluded, known_users=known, cold_users=np.zeros_like(known), model=model)
 
 
 def _read(served: ServedModel, history: Any) -> tuple[Ids, Rows, Rows | None]:

@@ -11,7 +11,7 @@ from penchant.serving.arguments import as_list, checked_k
 from penchant.serving.csr import Csr
 from penchant.serving.histories import scorer_for_history
 from penchant.serving.reranking import rerank
-from penchant.serving.results import Columns, Labels, id_column
+from penchant.serving.results import Columns, id_column
 from penchant.serving.rules import Rules, read_rules
 from penchant.serving.scorer import Scorer
 from penchant.serving.search import Lists, empty_lists, is_bulk
@@ -39,7 +39,7 @@ def recommend(
         scorer = served.scorer_at(moment) if history is None else scorer_for_history(served, history, moment)
         numbers, ids = _asked_users(scorer, users, rules if history is None else None)
         lister = Lister(scorer, rules, served.excludes_seen(exclude_seen), is_bulk(len(numbers), k))
-    at_once, sources = max(rows_at_once // k, 1), ("model", *scorer.fallback.sources)
+    at_once = max(rows_at_once // k, 1)
     for start in range(0, max(len(numbers), 1), at_once):
         batch, asked = numbers[start : start + at_once], ids[start : start + at_once]
         with served.on_its_threads():
@@ -51,7 +51,7 @@ def recommend(
             "rank": places + 1,
             "item": served.items.values.take(items),
             "score": scores[filled],
-            "source": Labels((~scorer.knows(batch)).view(np.int8)[rows], sources),
+            "source": scorer.labels((~scorer.knows(batch)).view(np.int8)[rows], batch[rows], items),
             **rules.catalog.title_column(items),
         }
 

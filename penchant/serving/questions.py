@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from penchant.errors import InputError
 from penchant.serving.arguments import checked_k
-from penchant.serving.results import Columns, Labels
+from penchant.serving.results import Columns
 from penchant.serving.search import best_of
 from penchant.serving.served import ServedModel
 lazy from penchant.datamodules.reading.queries import read_queries
@@ -25,7 +25,7 @@ def predict(served: ServedModel, pairs: Any) -> Columns:
         "user": asked.users.values.take(asked.rows.users),
         "item": asked.items.values.take(asked.rows.items),
         "score": scores,
-        "source": Labels(sources, ("model", *scorer.fallback.sources)),
+        "source": scorer.labels(sources, rows.users, rows.items),
     }
 
 
@@ -48,7 +48,8 @@ def similar(served: ServedModel, item: Any = None, k: int = 10, *, user: Any = N
 
 def explain(served: ServedModel, user: Any, item: Any, *, time: Any = None) -> Columns:
     pair, moment = (served.user_number(user), served.item_number(item)), served.moment(time)
-    if served.closed_form is not None and moment is None:
+    is_cold = served.cold_users[pair[0]] or served.cold_items[pair[1]]
+    if served.closed_form is not None and moment is None and not is_cold:
         entries, values = served.seen.entries(pair[0]), served.stored.arrays["history.values"]
         parts = served.closed_form.explain(*pair, served.seen.indices[entries], values[entries])
     else:

@@ -14,6 +14,7 @@ from penchant.serving.results import as_frame
 from penchant.serving.served import ServedModel
 from penchant.storage.stored import Stored
 lazy from penchant.models import Model
+lazy from penchant.serving.describing import Tables
 lazy from penchant.serving.evaluating import evaluate
 lazy from penchant.serving.export import export_vectors
 lazy from penchant.serving.forgetting import without
@@ -190,19 +191,23 @@ class Recommender:
         """
         return evaluate(self._served, rows, **rules)
 
-    def update(self, rows: Any, *, items: Any = None, epochs: int | None = None, seed: int = 1) -> Recommender:
+    def update(
+        self, rows: Any = None, *, items: Any = None, users: Any = None, epochs: int | None = None, seed: int = 1
+    ) -> Recommender:
         """Take in new rows, with their new users and items, and train briefly from this model.
 
         Args:
             rows: A table like the training data. One that is empty, or that an earlier update took, adds nothing.
-            items: A fresh item table, whose titles and columns the new model keeps.
+            items: A fresh item table, whose titles and columns the new model keeps. If the model has learnt from
+                features, it scores the table's new items at once. Without `rows`, nothing is trained.
+            users: A fresh user table, likewise.
             epochs: By default, a small share of the first training's.
             seed: For the training.
 
         Returns:
             The new model, or this one if there is nothing new.
         """
-        contents = updated(self._served, rows, items, epochs, seed)
+        contents = updated(self._served, rows, Tables(items, users), epochs, seed)
         return self if contents is None else self._revised(contents)
 
     def forget(self, users: Any = (), *, items: Any = ()) -> Recommender:

@@ -10,6 +10,7 @@ from numpy import ndarray
 
 from penchant.datamodules.data.ids import Ids
 from penchant.serving.csr import Csr
+from penchant.serving.results import Labels
 from penchant.serving.search import ItemIndex, Lists, empty_lists
 
 type TopK = Callable[[ndarray, int], Lists]  # from users and k
@@ -85,11 +86,25 @@ class Scorer:
     seen: Csr
     known_users: ndarray  # a mask: those with a positive or, for a rating model, with any row
     known_items: ndarray  # a mask: those that the model has learnt anything about
+    cold_users: ndarray  # a mask: those of the known ones that have features and no rows
+    cold_items: ndarray
     model: ModelScores
     fallback: Fallback
 
     def knows(self, users: ndarray) -> ndarray:
         return (users >= 0) & self.known_users[users]
+
+    def labels(self, sources: ndarray, users: ndarray, items: ndarray) -> Labels:
+        """The `source` column, from the sources that `predict` gives."""
+        names = "model", *self.fallback.sources, "features"
+        if self._has_cold:
+            by_features = (sources == 0) & (self.cold_users[users] | self.cold_items[items])
+            sources = np.where(by_features, np.int8(len(names) - 1), sources)
+        return Labels(sources, names)
+
+    @cached_property
+    def _has_cold(self) -> bool:
+        return bool(self.cold_users.any() or self.cold_items.any())
 
     def predict(self, users: ndarray, items: ndarray, times: ndarray | None = None) -> tuple[ndarray, ndarray]:
         """Each pair's score, and its source: 0 for the model, plus 1 for an unknown user and 2 for an unknown item."""

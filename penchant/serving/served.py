@@ -100,7 +100,11 @@ class ServedModel:
 
     def catalog_with(self, item_table: Any) -> Catalog:
         """The catalog, with a fresh item table if one is given."""
-        return self.catalog if item_table is None else self.catalog.with_table(read_items(item_table, self.reading))
+        return (
+            self.catalog
+            if item_table is None
+            else self.catalog.with_table(read_items(item_table, self.reading, is_later=True))
+        )
 
     def with_item_table(self, item_table: Any) -> ServedModel:
         """The same model, whose every answer uses a fresh item table."""
@@ -128,6 +132,16 @@ class ServedModel:
         return learnt & self.items.values.is_valid().to_numpy(zero_copy_only=False)
 
     @cached_property
+    def cold_items(self) -> ndarray:
+        """A mask of the items that are known by their features alone."""
+        return self.known_items & (self.stored.serving_array("item_counts") == 0)
+
+    @cached_property
+    def cold_users(self) -> ndarray:
+        described = self.stored.serving_array("described_users")
+        return (np.diff(self.seen.indptr) == 0) & (False if described is None else described)
+
+    @cached_property
     def listable(self) -> ndarray | None:
         """`known_items`, or None if that is all of them."""
         return None if self.known_items.all() else self.known_items
@@ -152,7 +166,8 @@ class ServedModel:
         default = np.nan if named["default"] is None else named["default"]
         fallback = Fallback(array("fallback_items"), array("fallback_users"), default, (named["source"], *others))
         model: ModelScores = self.vectors if self.vectors and self.device == "cpu" else self.module
-        return Scorer(self.users, self.seen_or_unrated, array("user_support") > 0, self.known_items, model, fallback)
+        known = (array("user_support") > 0) | self.cold_users, self.known_items
+        return Scorer(self.users, self.seen_or_unrated, *known, self.cold_users, self.cold_items, model, fallback)
 
     def moment(self, time: Any) -> float | None:
         """`time=` as a number, or None if it cannot change a score."""
@@ -183,6 +198,8 @@ class ServedModel:
     def user_number(self, user: Any) -> int:
         """Of a user whom the model knows."""
         [number] = self.users.find([user]).tolist()
+        if number >= 0 and self.cold_users[number]:
+            return number
         if number < 0 or self.seen.indptr[number] == self.seen.indptr[number + 1]:
             raise InputError(f"The model has no user {user}.")
         if not self.stored.serving_array("user_support")[number]:

@@ -10,6 +10,7 @@ from penchant.serving.search import best_of
 from penchant.storage.stored import Stored
 
 FULL_SUPPORT = 10  # rows, from which an embedding is trusted in full
+FEATURE_SUPPORT = 5  # having features counts as this many rows
 NOISE = 1e-6  # a vector this much shorter than the longest has shrunk to rounding, and has no direction
 STAND_IN_FACTORS = 32
 
@@ -31,7 +32,13 @@ class Similarity:
         """
         if (embeddings := stored.serving_array(f"{side}_embeddings")) is None:
             return None
-        trust = np.minimum(stored.serving_array(f"{side}_support") / FULL_SUPPORT, 1)
+        support = stored.serving_array(f"{side}_support")
+        if (
+            f"{side}_features.values" in stored.arrays
+            and (described := stored.serving_array(f"described_{side}s")) is not None
+        ):
+            support = support + FEATURE_SUPPORT * described
+        trust = np.minimum(support / FULL_SUPPORT, 1)
         if side == "item" and "facts.features" in stored.arrays:  # these embeddings were given, and not learnt
             trust = np.maximum(trust, stored.serving_array("described_items"))
         return cls(embeddings, trust)

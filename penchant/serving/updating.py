@@ -12,10 +12,8 @@ import xxhash
 from penchant.datamodules.data.dataset import renumber, with_pairs
 from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings
-from penchant.datamodules.reading.item_table import read_items
 from penchant.datamodules.reading.queries import read_more
 from penchant.datamodules.reading.result import Reading
 from penchant.errors import InputError, counted
@@ -23,7 +21,7 @@ from penchant.kernels import moved
 from penchant.models import Ensemble, Model
 from penchant.models.base.abilities import FoldIn
 from penchant.models.base.lifecycle import folded_in, for_users
-from penchant.serving.catalog import Catalog
+from penchant.serving.describing import Tables, described, has_same_features, with_features
 from penchant.serving.served import ServedModel
 from penchant.storage.model_file import Contents
 from penchant.training.config import RunConfig
@@ -33,28 +31,42 @@ from penchant.training.global_state import thread_limit
 log = logging.getLogger(__name__)
 
 
-def updated(served: ServedModel, source: Any, item_table: Any, epochs: int | None, seed: int) -> Contents | None:
-    """None if neither the rows nor the item table bring anything new."""
+def updated(served: ServedModel, source: Any, tables: Tables, epochs: int | None, seed: int) -> Contents | None:
+    """None if neither the rows nor the tables bring anything new."""
     contents, old, reading = served.contents, served.contents.model, served.reading
-    if reading.format == "triples":
+    if source is None and all(table is None for table in tables):
+        raise InputError("Give new rows, a table of items or a table of users.")
+    if source is not None and reading.format == "triples":
         raise InputError(
             "A model file does not keep given triples, so this model cannot be updated. Train bpr again on all of them."
         )
     if not isinstance(old, FoldIn) or isinstance(old, Ensemble):
         raise served.cannot("be updated")
     with thread_limit(served.threads):
+        if source is None:
+            return _with_tables(contents, tables)
         read = read_more(source, reading, old.feedback, may_be_empty=True, shape=(len(served.users), len(served.items)))
         if not len(read.rows):
             log.info(f"There are no rows in {read.label}.")
         elif (digest := _digest(read)) in contents.updates:
             log.info(f"An earlier update took the rows in {read.label}, so they are not counted again.")
         else:
-            return _with_rows(contents, read, item_table, epochs, seed)._replace(updates=(*contents.updates, digest))
-        before, after = old.data.metadata, _metadata(old.data.metadata, contents.items, item_table, reading)
-        if (before.titles, before.columns) == (after.titles, after.columns):
-            return None
-        everyone = torch.arange(len(contents.users), device=old.device)
-        return contents._replace(model=for_users(old, replace(old.data, metadata=after), everyone))
+            return _with_rows(contents, read, tables, epochs, seed)._replace(updates=(*contents.updates, digest))
+        return _with_tables(contents, tables)
+
+
+def _with_tables(contents: Contents, tables: Tables) -> Contents | None:
+    old, before = contents.model, moved(contents.model.data, "cpu")
+    data, users, items = described(before, contents.users, contents.items, tables, contents.reading)
+    if not has_same_features(before, data):
+        more = counted(len(items) - before.item_count, "item"), counted(len(users) - before.user_count, "user")
+        log.info(f"Took the new features, and added {' and '.join(more)}.")
+        metrics = revised_metrics(contents.metrics, data, items)
+        return contents._replace(model=with_features(old, data), users=users, items=items, metrics=metrics)
+    if (before.metadata.titles, before.metadata.columns) == (data.metadata.titles, data.metadata.columns):
+        return None
+    everyone = torch.arange(len(users), device=old.device)
+    return contents._replace(model=for_users(old, moved(data, old.device), everyone))
 
 
 def _digest(read: Reading) -> str:
@@ -68,7 +80,7 @@ def _digest(read: Reading) -> str:
     return xxhash.xxh3_128_hexdigest(np.sort(rows).data)
 
 
-def _with_rows(contents: Contents, read: Reading, item_table: Any, epochs: int | None, seed: int) -> Contents:
+def _with_rows(contents: Contents, read: Reading, tables: Tables, epochs: int | None, seed: int) -> Contents:
     old, reading = contents.model, contents.reading
     before, rule = moved(old.data, "cpu"), reading.duplicate_rule(old.feedback)
     if old.feedback == "ratings":
@@ -77,7 +89,8 @@ def _with_rows(contents: Contents, read: Reading, item_table: Any, epochs: int |
     added = _with_times(added, before, reading).merged(rule, reading.min_value)
     data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
     unlabeled = with_pairs(before.unlabeled, read.unrated, users, items)
-    data = replace(data, metadata=_metadata(before.metadata, items, item_table, reading), unlabeled=unlabeled)
+    data = replace(data, metadata=before.metadata, unlabeled=unlabeled, user_features=before.user_features)
+    data, users, items = described(data, users, items, tables, reading)
     log.info(_changes(len(read.rows), before, data))
 
     arrivals = added[(added.users >= len(contents.users)) & (added.items < len(contents.items))]
@@ -124,15 +137,6 @@ def _refuse_other_scale(read: Reading, trained: torch.Tensor) -> None:
             f"{where}: the rating {values[odd.argmax()]:g} is far outside the model's {low:g} to {high:g}. "
             "Correct it, or train again for a new scale."
         )
-
-
-def _metadata(metadata: ItemMetadata, items: Ids, item_table: Any, reading: DataSettings) -> ItemMetadata:
-    metadata = metadata.padded(len(items))
-    if item_table is None:
-        return metadata
-    table = read_items(item_table, reading)
-    catalog = Catalog(items, metadata.titles, lambda: metadata.columns).with_table(table, keep_missing=True)
-    return replace(metadata, titles=catalog.titles, columns=catalog.columns)
 
 
 def _changes(rows: int, before: Interactions, after: Interactions) -> str:

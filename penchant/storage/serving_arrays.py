@@ -6,9 +6,10 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
-from penchant.models import ImplicitALS
-from penchant.models.base.abilities import embeddings_of
+from penchant.models import ImplicitALS, Model
+from penchant.models.base.abilities import described_by, embeddings_of
 from penchant.models.base.factors import FactorModel
+from penchant.models.base.features import FeatureFactorModel
 from penchant.models.base.ranker import Ranker
 from penchant.models.base.rating import Scale
 
@@ -22,7 +23,8 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
         "user_support": (data.positives if ranking else data.seen).counts.int(),
         "item_support": (data.popularity if ranking else data.item_counts).int(),
         "item_counts": data.item_counts.int(),
-        "described_items": _described_items(data),
+        "described_items": _described_items(model),
+        "described_users": described_by(model, "user"),
         "fallback_items": fallback.item_scores,
         "fallback_users": fallback.user_scores,
         "user_embeddings": embeddings_of(model, "user"),
@@ -49,8 +51,11 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
     return about | {"aliases": aliases}, {f"serving.{name}": kept[name] for name in kept if name not in aliases}
 
 
-def _described_items(data: Interactions) -> Tensor:
+def _described_items(model: Model) -> Tensor:
     """Items that the model can score with no rows, from their features or parents."""
+    if (described := described_by(model, "item")) is not None:
+        return described
+    data = model.data
     features, taxonomy = data.metadata.features, data.metadata.taxonomy
     described = torch.zeros_like(data.item_counts, dtype=torch.bool)
     if features is not None:
@@ -73,7 +78,9 @@ def _closed_form(ranker: Ranker) -> str | None:
     model, offered = ranker.model, ranker.vectors
     if not (isinstance(model, FactorModel) and offered):
         return None
-    if type(model) is not ImplicitALS and type(model).explain is not FactorModel.explain:
+    if type(model).explain not in (FactorModel.explain, FeatureFactorModel.explain):
+        return None
+    if isinstance(model, ImplicitALS) and type(model) is not ImplicitALS:
         return None
     own = model.vectors()
     if not (offered.users.equal(own.users) and offered.items.equal(own.items)):

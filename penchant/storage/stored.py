@@ -6,6 +6,7 @@
 | `history.*`, `unlabeled.*` | The training rows |
 | `ids.*`, `facts.titles`, `facts.columns` | Arrow streams |
 | `facts.features`, `taxonomy.*` | What the model took from the item table |
+| `item_features.*`, `user_features.*` | Sparse features, and as JSON what encodes later rows |
 | `serving.*` | What answers questions without the module: see `serving_arrays` |
 
 Version 3 added the checksum, `facts.columns`, `serving.*` and the digests of updates. An older file gets them when

@@ -24,6 +24,8 @@ def describe_data(dataset: Dataset, split: Split | None) -> dict[str, Any]:
     log.info(f"Data: {dataset.label}")
     for line in summary_lines(summary, dataset.notes.examples):
         log.info(f"  {line}")
+    if table := dataset.user_table:
+        summary["user_table"] = {"users": len(table.ids), "columns": table.roles, "other_columns": table.other_columns}
     return summary
 
 
@@ -119,6 +121,8 @@ def _topics(summary: Mapping[str, Any], examples: Mapping[str, list[str]]) -> It
         yield "unused", _listed(summary["unused_columns"])
     if table := summary["item_table"]:
         yield from _item_table_topics(table, summary["items"])
+    if table := summary.get("user_table"):
+        yield from _role_topics(table, "user")
     yield "rows", _rows_line(summary)
     sizes = (counted(summary[f"{noun}s"], noun) for noun in ("interaction", "user", "item"))
     yield "kept", ", ".join(sizes)
@@ -138,11 +142,15 @@ def _topics(summary: Mapping[str, Any], examples: Mapping[str, list[str]]) -> It
         yield "split", _split_line(summary["split"])
 
 
-def _item_table_topics(table: Mapping[str, Any], items: int) -> Iterator[tuple[str, str]]:
+def _role_topics(table: Mapping[str, Any], noun: str) -> Iterator[tuple[str, str]]:
     roles = ", ".join(f"{role}: {name}" for role, name in table["columns"].items())
-    yield "items", f"{table['items']:,} in the item table; {roles}"
+    yield f"{noun}s", f"{table[f'{noun}s']:,} in the {noun} table; {roles}"
     if table["other_columns"]:
         yield "", f"not learnt from: {_listed(table['other_columns'])}"
+
+
+def _item_table_topics(table: Mapping[str, Any], items: int) -> Iterator[tuple[str, str]]:
+    yield from _role_topics(table, "item")
     if table["dropped"]:
         yield "", f"{counted(table['dropped'], 'row')} dropped (a total, or with no id)"
     for name, count in table["unread_numbers"].items():

@@ -66,7 +66,7 @@ def free_bytes(device: torch.device) -> float:
 
 def refuse_if_too_large(model: Model, data: Interactions, device: torch.device) -> None:
     """On a CPU this counts the least that the job could take, so that none that fits is refused."""
-    rows, factors = data.user_count + data.item_count, getattr(model.settings, "factors", 0)
+    rows, factors = data.user_count + data.item_count, getattr(model.settings, "factors", 0) or model.width
     weights = 4 * rows * factors
     needed, elsewhere = weights * (1 if model.fused else 3) + model.training_bytes(data), "or a larger machine"
     if device.type != "cpu":

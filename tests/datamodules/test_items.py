@@ -106,7 +106,7 @@ def test_every_column_is_kept_with_its_type(write):
         "item,title,genres,price,in stock,size,zip,weight\n"
         '2,1984,"Drama, War",$12.50,yes,10,01234,"1,234"\n1,A,War,n/a,no,XL,99999,"2,500"\n8,B,,3,,M,,\n9,C,,4,,12,,\n'
     )
-    assert dataset(RATINGS, items=items).metadata.columns.to_pydict() == {
+    assert dataset(RATINGS, items=items, features=False).metadata.columns.to_pydict() == {
         "item": ["1", "2", None],
         "title": ["A", "1984", None],
         "genres": [["War"], ["Drama", "War"], None],

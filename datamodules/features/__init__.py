@@ -1,0 +1,1 @@
+"""From the columns of an item or user table to sparse features."""

@@ -115,6 +115,10 @@ class Interactions:
         """Over all ranks."""
         return ranks.total(value) if self.shard else value
 
+    def summed(self, tensor: Tensor) -> Tensor:
+        """Over all ranks, in place."""
+        return ranks.add_up(tensor) if self.shard else tensor
+
     def once(self, value: Tensor) -> Tensor:
         """For a `total` of something that every rank has whole."""
         return value / ranks.count() if self.shard else value

@@ -14,6 +14,7 @@ from penchant import kernels
 from penchant.conf.validation import Automatic
 from penchant.datamodules.ratings import Ratings, RatingsDataModule
 from penchant.kernels.features import Descent, Features, Loss, Weights
+from penchant.models.base import spectral
 from penchant.models.base.newton import newton_rows
 from penchant.models.base.rating import RatingModel
 
@@ -64,6 +65,16 @@ class FeatureDescent(RatingModel):
         if self.settings.factors and self.item_factors.requires_grad:
             # A factor that all users share gets the factors moving, and stands in for item biases where there are none.
             self.user_factors.data[:, 0] += 0.5 if self.settings.item_biases else 1
+            if self.settings.factors > 1 and spectral.is_sparse(self.data):
+                self._add_leading_factors()
+
+    def _add_leading_factors(self) -> None:
+        chance = self.scale.offset.sigmoid()
+        targets = self.scale.targets(self.data.values) / (chance * (1 - chance) if self.scale.sigmoid else 1)
+        rank = min(spectral.RANK, self.settings.factors - 1, self.data.item_count)
+        users, items = spectral.leading_factors(self.data, targets, rank)
+        self.user_factors.data[:, 1 : rank + 1] += users
+        self.item_factors.data[:, 1 : rank + 1] += items
 
     def configure_optimizers(self) -> Any:
         optimizer, decay = super().configure_optimizers(), self.settings.learning_rate_decay

@@ -114,3 +114,14 @@ def test_labels_other_than_zero_and_one_are_refused(write):
 def test_a_rating_model_needs_values(ratings):
     with pytest.raises(penchant.InputError, match="no column of values"):
         penchant.fit("mf", ratings[["user", "item"]])
+
+
+@pytest.mark.parametrize("name", ["mf", "cf"])
+def test_sparse_ratings_of_rank_2_are_learnt_past_the_first_plateau(name):
+    """The noise alone has an RMSE of 0.5, biases alone get 1.0, and `als` gets 0.86."""
+    random = np.random.default_rng(0)
+    p, q = random.normal(size=(1000, 2)), random.normal(size=(500, 2))
+    users, items = np.divmod(random.choice(500_000, 20_000, replace=False), 500)
+    ratings = 3 + 0.6 * (p[users] * q[items]).sum(1) + 0.5 * random.normal(size=20_000)
+    table = pd.DataFrame({"user": users, "item": items, "rating": ratings})
+    assert penchant.fit(name, table, refit=False).metrics["test"]["rmse"] < 0.7

@@ -30,6 +30,7 @@ def evaluator_for(
     if feedback != "implicit":
         return RatingEvaluator(rows, feedback == "labels", monitor, final) if len(rows) else None
     seen, warm = moved(held_out.known.seen, device), (held_out.rows_per_user(history) > 0).to(device)
+    seen = seen.emptied() if held_out.known.repeats else seen
     evaluator = RankingEvaluator(rows, seen, warm, history.popularity.to(device), settings.k, monitor, final)
     return evaluator if len(evaluator.users) else None
 

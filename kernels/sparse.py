@@ -71,6 +71,10 @@ class Sparse(NamedTuple):
         starts = self.indptr[rows] + self.counts[rows] * numbers // parts[rows]
         return Sparse(torch.cat([starts, self.indptr[-1:]]), self.indices)
 
+    def emptied(self) -> Sparse:
+        """The same rows, with no entries."""
+        return Sparse(torch.zeros_like(self.indptr), self.indices[:0])
+
     def where(self, keep: Tensor) -> Sparse:
         """The same rows, with only the entries that the mask keeps."""
         kept_before = torch.nn.functional.pad(keep.cumsum(0), (1, 0))

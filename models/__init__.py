@@ -15,9 +15,11 @@ from penchant.models.itemknn import ItemKNN
 from penchant.models.lightgcn import LightGCN
 from penchant.models.logistic import Logistic
 from penchant.models.popular import Popular
+from penchant.models.repeat import Repeat
 from penchant.models.sasrec import SASRec
 from penchant.models.softmax import Softmax
 from penchant.models.svdfeature import SVDFeature
+from penchant.models.trending import Trending
 
 __all__ = [
     "ALS",
@@ -34,8 +36,10 @@ __all__ = [
     "Logistic",
     "Model",
     "Popular",
+    "Repeat",
     "SASRec",
     "SVDFeature",
     "Softmax",
+    "Trending",
     "Vectors",
 ]

@@ -8,3 +8,5 @@ model:
   alpha: 40
   frequency_scaling: 0
   solver: exact
+  half_life: false
+  trend: false

@@ -1,1 +1,3 @@
 _target_: penchant.models.Popular
+half_life: false
+trend: false

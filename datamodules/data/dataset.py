@@ -4,6 +4,7 @@ import logging
 import zlib
 from collections import Counter
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.sorting import by_pair
-from penchant.datamodules.data.splits import check_split
+from penchant.datamodules.data.splits import check_split, default_split
 from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.datamodules.reading.formats import read, refuse_unused_columns
 from penchant.datamodules.reading.item_table import ItemReading, read_items
@@ -29,6 +30,7 @@ from penchant.datamodules.reading.unrated import may_hold_a_code
 from penchant.errors import InputError, counted
 from penchant.kernels import Sparse
 
+MAX_POSITION = 1e6
 DEMO = "generated demo data (set data.path to use your own)"
 
 log = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ class Needs(NamedTuple):
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
     sparse_features: bool = False  # of users and items; then all that the tables describe are included
+    repeats: bool = False  # the default of `data.repeats`
 
 
 class Dataset:
@@ -62,6 +65,7 @@ class Dataset:
         self.dropped = +Counter(reading.dropped)  # why rows were left out → how many
         del reading  # so that sorting frees the rows in file order
         self.rows = by_pair(columns)
+        self.settings = _with_order_and_repeats(self.settings, self.rows, needs)
         if (
             needs.feedback is None
             and settings.min_value is None
@@ -75,7 +79,9 @@ class Dataset:
             self._keep_core(settings.k_core if isinstance(settings.k_core, tuple) else (settings.k_core,) * 2)
         self.counts = {"users": len(self.users), "items": len(self.items), "rows": len(self.rows)}
         self.counts |= {"interactions": int(self.rows.opens_pair().sum()), "dropped": self.dropped.total()}
-        check_split(settings, self.split_method, self.rows.times is not None, self.label)
+        if self.settings.repeats and self.feedback != "implicit":
+            raise InputError("data.repeats is for ranking models. A rating is predicted whether or not it is a repeat.")
+        check_split(self.settings, self.rows.times is not None, self.label)
 
         self.val_rows = None
         if settings.val_path is not None:
@@ -208,17 +214,20 @@ class Dataset:
     def duplicates(self) -> str:
         return self.settings.duplicate_rule(self.feedback)
 
-    @property
+    @cached_property
     def split_method(self) -> str:
-        return self.settings.split or (
-            "random" if self.rows.times is None or self.settings.fold is not None else "last"
-        )
+        return self.settings.split or default_split(self.rows, self.settings, self.feedback == "implicit")
 
     def merge(self, rows: Rows) -> Interactions:
         data = Interactions.from_rows(rows, self.shape, self.duplicates, self.settings.min_value)
         if self.feedback == "labels" and not ((data.values == 0) | (data.values == 1)).all():
             raise InputError(f"data.duplicates={self.duplicates} makes labels other than 0 and 1. Use last or max.")
-        return replace(data, metadata=self.metadata, unlabeled=self.unlabeled, user_features=self.user_features)
+        return replace(
+            data.read_as(self.settings),
+            metadata=self.metadata,
+            unlabeled=self.unlabeled,
+            user_features=self.user_features,
+        )
 
     def with_validation(self, rows: Rows) -> Rows:
         return rows if self.val_rows is None else rows.with_sorted(self.val_rows)
@@ -251,6 +260,16 @@ def with_pairs(pairs: Sparse | None, reading: Reading | None, users: Ids, items:
     if pairs is not None:
         rows, columns = torch.cat([pairs.rows, rows]), torch.cat([pairs.indices, columns])
     return Sparse.from_pairs(rows, columns, len(users))
+
+
+def _with_order_and_repeats(settings: DataSettings, rows: Rows, needs: Needs) -> DataSettings:
+    """Times are taken for an order if they are small, and most users start at the same one."""
+    order = settings.order
+    if order is None and rows.times is not None and rows.times.max() < MAX_POSITION:
+        firsts = np.minimum.reduceat(rows.times, np.flatnonzero(np.diff(rows.users, prepend=-1)))
+        order = bool(0 <= firsts.min() <= 1 and np.mean(firsts == firsts.min()) > 0.5)
+    repeats = needs.repeats if settings.repeats is None else settings.repeats
+    return settings.model_copy(update={"order": bool(order), "repeats": repeats})
 
 
 def renumber(reading: Reading, users: Ids, items: Ids) -> tuple[Rows, Ids, Ids]:

@@ -1,4 +1,4 @@
-"""A dataset as training, validation and test parts that share no pair."""
+"""A dataset as training, validation and test parts that share no row."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -47,9 +47,16 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
     method = "random" if method == "none" and wanted and always_validate else method
     if method == "none" and dataset.val_rows is None:
         return None
+    if method == "random" and settings.repeats:
+        raise InputError(
+            "data.repeats needs times or an order, to tell a repeat from the first time. "
+            "Set data.columns.time and leave data.split at null, or give data.val_path and data.test_path."
+        )
     shares = dict.fromkeys(wanted, settings.holdout)
     fold = None if settings.fold is None else (settings.fold, settings.folds)
     parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed, fold)
+    if not np.any(parts == TRAIN):
+        raise InputError(f"data.holdout={settings.holdout} leaves no rows to train on. Choose a shorter period.")
     train = dataset.merge(rows[parts == TRAIN])
     context = dataset.shape, settings, dataset.feedback
 
@@ -80,7 +87,7 @@ def test_file(dataset: Dataset, known: Interactions) -> HeldOut:
 def hold_out(
     rows: Rows, known: Interactions, shape: tuple[int, int], settings: DataSettings, feedback: Feedback
 ) -> HeldOut:
-    repeated = known.has(rows.users, rows.items)
+    repeated = np.zeros(len(rows), bool) if settings.repeats else known.has(rows.users, rows.items)
     fresh = Interactions.from_rows(rows[~repeated], shape, settings.duplicate_rule(feedback), settings.min_value)
     return HeldOut(fresh, known, int(rows.opens_pair()[repeated].sum()))
 
@@ -91,8 +98,7 @@ def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Intera
     for fold in range(folds):
         held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL
         rest, theirs = (Interactions.from_rows(rows[mask], shape, "last", data.min_value) for mask in (~held, held))
-        described = replace(rest, metadata=data.metadata, unlabeled=data.unlabeled, user_features=data.user_features)
-        yield described, HeldOut(theirs, rest, 0)
+        yield rest.with_context_of(data), HeldOut(theirs, rest, 0)
 
 
 def trainable(data: Interactions, dataset: Dataset) -> Interactions:

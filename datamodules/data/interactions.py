@@ -12,6 +12,7 @@ from penchant import kernels
 from penchant.datamodules.data.confidence import is_positive
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
+from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.kernels import Sparse, ranks
 
@@ -26,11 +27,27 @@ class Shard(NamedTuple):
     item_counts: Tensor
 
 
+class Events(NamedTuple):
+    """The rows before a pair's repeats were merged. Pair n has those from `indptr[n]` up to `indptr[n + 1]`."""
+
+    indptr: Tensor
+    times: Tensor
+    values: Tensor
+
+    @property
+    def by_pair(self) -> Sparse:
+        return Sparse(self.indptr, self.times)
+
+    def of_pairs(self, entries: Tensor) -> Events:
+        (indptr, times), places = self.by_pair.take(entries)
+        return Events(indptr, times, self.values[places])
+
+
 @dataclass(frozen=True)
 class Interactions:
     seen: Sparse  # each user's items, sorted
     values: Tensor  # float32, one for each entry of `seen`
-    times: Tensor | None  # float64 Unix seconds, likewise
+    times: Tensor | None  # float64, likewise: each pair's latest
     item_count: int
     min_value: float | None = None
     triples: Tensor | None = field(default=None, repr=False)  # given (user, preferred, other) as (3, n), by user
@@ -38,6 +55,9 @@ class Interactions:
     unlabeled: Sparse | None = None  # more of each user's items, with no value
     shard: Shard | None = None  # in a distributed fit, where other ranks' users have no rows here
     user_features: FeatureMatrix | None = None
+    events: Events | None = None  # if there are times, and some pair repeats
+    calendar: bool = True  # whether times are Unix seconds, or else positions in each user's sequence
+    repeats: bool = False  # whether an item that the user already has can be recommended
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
@@ -47,7 +67,27 @@ class Interactions:
         seen = Sparse(torch.from_numpy(indptr), torch.from_numpy(pairs.items))
         times = None if pairs.times is None else torch.from_numpy(pairs.times)
         triples = None if rows.others is None else torch.from_numpy(np.stack([rows.users, rows.items, rows.others]))
-        return cls(seen, torch.as_tensor(pairs.values), times, shape[1], min_value, triples)
+        events = None
+        if rows.times is not None and len(pairs) < len(rows):
+            values = np.ones(len(rows), np.float32) if rows.values is None else rows.values
+            columns = np.append(np.flatnonzero(rows.opens_pair()), len(rows)), rows.times, values
+            events = Events(*map(torch.from_numpy, columns))
+        return cls(seen, torch.as_tensor(pairs.values), times, shape[1], min_value, triples, events=events)
+
+    def read_as(self, settings: DataSettings) -> Interactions:
+        """With what the `data.*` settings say of times and repeats."""
+        return replace(self, calendar=settings.calendar, repeats=bool(settings.repeats))
+
+    def with_context_of(self, other: Interactions) -> Interactions:
+        """Other rows of the same users and items as `other`."""
+        return replace(
+            self,
+            metadata=other.metadata,
+            unlabeled=other.unlabeled,
+            user_features=other.user_features,
+            calendar=other.calendar,
+            repeats=other.repeats,
+        )
 
     def __len__(self) -> int:
         return len(self.values)
@@ -60,14 +100,23 @@ class Interactions:
         times = None if self.times is None else self.times.numpy()
         return Rows(self.seen.rows.numpy(), self.seen.indices.numpy(), self.values.numpy(), times)
 
+    @cached_property
+    def timed_events(self) -> Events:
+        """`events`, or each pair as one if none repeats. There must be times."""
+        assert self.times is not None
+        return self.events or Events(torch.arange(len(self) + 1, device=self.values.device), self.times, self.values)
+
+    def event_rows(self) -> Rows:
+        """As `rows`, with the repeats of a pair apart if their times are known."""
+        if self.events is None:
+            return self.rows()
+        pairs = self.rows()[self.events.by_pair.rows.numpy()]
+        return Rows(pairs.users, pairs.items, self.events.values.numpy(), self.events.times.numpy())
+
     def of_users(self, users: Tensor) -> Interactions:
         """Just these users, numbered from 0."""
         seen, entries = self.seen.take(users)
-        times, unlabeled = (
-            None if self.times is None else self.times[entries],
-            self.unlabeled and self.unlabeled.take(users)[0],
-        )
-        theirs = replace(self, seen=seen, values=self.values[entries], times=times, unlabeled=unlabeled, triples=None)
+        theirs = replace(self._with_entries(seen, entries), unlabeled=self.unlabeled and self.unlabeled.take(users)[0])
         return replace(theirs, user_features=self.user_features and self.user_features.take(users))
 
     def features(self, side: str) -> FeatureMatrix | None:
@@ -76,8 +125,14 @@ class Interactions:
 
     def where(self, keep: Tensor) -> Interactions:
         """The same users and items, with only the pairs that the mask keeps."""
-        times = None if self.times is None else self.times[keep]
-        return replace(self, seen=self.seen.where(keep), values=self.values[keep], times=times, triples=None)
+        return self._with_entries(self.seen.where(keep), keep.nonzero().squeeze(1))
+
+    def _with_entries(self, seen: Sparse, entries: Tensor) -> Interactions:
+        times, events = (
+            None if self.times is None else self.times[entries],
+            self.events and self.events.of_pairs(entries),
+        )
+        return replace(self, seen=seen, values=self.values[entries], times=times, events=events, triples=None)
 
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""
@@ -96,7 +151,7 @@ class Interactions:
 
     @cached_property
     def popularity(self) -> Tensor:
-        """How many users like each item."""
+        """How many users have each item among their positives."""
         return (
             self.shard.popularity if self.shard else self.positives.indices.bincount(minlength=self.item_count).float()
         )

@@ -15,6 +15,8 @@ from pydantic import (
     StrictBool,
 )
 
+from penchant.datamodules.data.durations import seconds_in
+
 Feedback = Literal["implicit", "ratings", "labels"]
 Column = NonNegativeInt | str
 SOURCES = "path", "val_path", "test_path", "items", "users", "unlabeled"
@@ -55,9 +57,11 @@ class Download(Settings):
     member: str | None = None  # of a zip file
 
 
-def _share_or_count(holdout: float) -> float:
-    if not (0 < holdout < 0.5 or (holdout >= 1 and holdout.is_integer())):
-        raise ValueError("it should be a share between 0 and 0.5, or a whole number of rows")
+def _share_or_count(holdout: float | str) -> float | str:
+    if isinstance(holdout, str):
+        seconds_in(holdout)
+    elif not (0 < holdout < 0.5 or (holdout >= 1 and holdout.is_integer())):
+        raise ValueError("it should be a share between 0 and 0.5, a whole number of rows, or a duration such as 7d")
     return holdout
 
 
@@ -86,20 +90,22 @@ class DataSettings(Settings):
     duplicates: Literal["sum", "mean", "last", "max"] | None
     event_weights: dict[Annotated[str, BeforeValidator(str)], Annotated[float, Field(ge=-1e6, le=1e6)]] | None
     missing: Annotated[list[float | str], BeforeValidator(_listed)] | None
+    order: bool | None
+    repeats: bool | None
     min_value: FiniteFloat | None
     downloads: dict[Literal["path", "test_path", "items"], Download]
     cache: Any
     k_core: PositiveInt | tuple[PositiveInt, PositiveInt] | None
     split: Literal["random", "last", "time", "users", "none"] | None
-    holdout: Annotated[float, AfterValidator(_share_or_count)]
+    holdout: Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_share_or_count)]
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None
     fold: NonNegativeInt | None
     folds: Annotated[int, Field(ge=2, le=100)]
 
     @property
     def calendar(self) -> bool:
-        """Whether times are Unix seconds. In sequences they are positions, which have no date."""
-        return self.format != "sequences"
+        """Whether times are Unix seconds. Otherwise they are positions, which have no date."""
+        return self.format != "sequences" and not self.order
 
     @property
     def missing_numbers(self) -> list[float]:

@@ -43,6 +43,7 @@ def shards(data: Interactions, ranks: int, with_items: bool) -> Iterator[Interac
             if data.triples is None
             else data.triples[:, (start <= data.triples[0]) & (data.triples[0] < stop)],
             metadata=replace(data.metadata, titles=None, columns=None),
+            events=None,  # recency and trend are applied to the whole model, after the fit
             unlabeled=data.unlabeled and _rows_between(data.unlabeled, start, stop)[0],
             shard=Shard(users, items, by_item, data.popularity, data.item_counts),
         )

@@ -50,7 +50,7 @@ def from_checkpoint(state: dict[str, Any]) -> tuple[Interactions, Source]:
     source = Source(Ids(users), Ids(items), DataSettings.model_validate(state["reading"]))
     tensors, shape = {name: each.cpu() for name, each in state["tensors"].items()}, (len(users), len(items))
     data = from_tensors(tensors, shape, source.reading.min_value, titles, state["feature_names"])
-    return replace(data, metadata=replace(data.metadata, columns=tables.get("columns"))), source
+    return replace(data.read_as(source.reading), metadata=replace(data.metadata, columns=tables.get("columns"))), source
 
 
 def _packed(table: pa.Table) -> Tensor:

@@ -1,16 +1,17 @@
 """Interactions as named tensors, which is how model files and checkpoints keep them.
 
-The names are part of the model file's format: `history.*` and `unlabeled.*` are the training rows, and `facts.*`,
-`taxonomy.*` and `item_features.*` come from the item table, and `user_features.*` from the user table.
+The names are part of the model file's format: `history.*`, `events.*` and `unlabeled.*` are the training rows.
+`facts.*`, `taxonomy.*` and `item_features.*` come from the item table, and `user_features.*` from the user table.
 """
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pyarrow as pa
+import torch
 from torch import Tensor
 
-from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.data.interactions import Events, Interactions
 from penchant.datamodules.data.items import ItemMetadata, Taxonomy
 from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.kernels import Sparse
@@ -21,6 +22,7 @@ def to_tensors(data: Interactions) -> dict[str, Tensor]:
     taxonomy = data.metadata.taxonomy
     groups: dict[str, dict[str, Any]] = {
         "history": {**data.seen._asdict(), "values": data.values, "times": data.times},
+        "events": data.events._asdict() if data.events else {},
         "unlabeled": data.unlabeled._asdict() if data.unlabeled else {},
         "facts": {"features": data.metadata.features},
         "taxonomy": {**taxonomy.nodes._asdict(), "node_items": taxonomy.node_items, "levels": taxonomy.levels}
@@ -55,6 +57,10 @@ def from_tensors(
     if (node_items := tensors.get("taxonomy.node_items")) is not None:
         taxonomy = Taxonomy(sparse("taxonomy", items, len(node_items)), node_items, tensors["taxonomy.levels"])
     dense, item_features = tensors.get("facts.features"), FeatureMatrix.from_tensors(tensors, "item_features", items)
+    events = None
+    if "events.indptr" in tensors:
+        events = Events(*(tensors[f"events.{name}"] for name in Events._fields))
+        Sparse(events.indptr, torch.zeros_like(events.times, dtype=torch.int8)).check(len(tensors["history.values"]), 1)
     return Interactions(
         sparse("history", users, items),
         tensors["history.values"],
@@ -64,4 +70,5 @@ def from_tensors(
         metadata=ItemMetadata(titles, dense, tuple(feature_names), taxonomy, sparse_features=item_features),
         user_features=FeatureMatrix.from_tensors(tensors, "user_features", users),
         unlabeled=sparse("unlabeled", users, items) if "unlabeled.indptr" in tensors else None,
+        events=events,
     )

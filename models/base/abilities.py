@@ -7,6 +7,7 @@ from torch import Tensor
 
 from penchant.errors import InputError
 from penchant.kernels import Sparse
+from penchant.models.base.votes import ItemMatrix
 
 type Side = Literal["user", "item"]
 type Parts = dict[str | int, float]  # of a score, by name or by an item in the user's history
@@ -55,6 +56,13 @@ class DenseScores(Protocol):
 class TopK(Protocol):
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor] | None:
         """As `Ranker.top_k`, if there is a faster way than scoring every item."""
+
+
+@runtime_checkable
+class ItemItem(Protocol):
+    @property
+    def item_matrix(self) -> ItemMatrix:
+        """B, for a model whose score is Σ B_ji over the items j among the user's positives."""
 
 
 @runtime_checkable

@@ -4,19 +4,28 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
+from penchant.models.base.fading import recent_popularity
+from penchant.models.base.time_settings import TimeSettings
 
 PRIOR_RATINGS = 5  # a mean starts from this many ratings at the overall mean
 
 
-class Fallback:
-    """For ratings and labels, the mean of whichever side is known. For rankings, the item's count of likes."""
+def trending_or_popular(data: Interactions, settings: TimeSettings, time: float | None = None) -> tuple[str, Tensor]:
+    """The name of the best list for a stranger, and each item's score in it."""
+    if data.times is None or not data.calendar or settings.trend is False:
+        return "popular", data.popularity
+    return "trending", recent_popularity(data, settings.recent_half_life(data), time)
 
-    def __init__(self, data: Interactions, ranking: bool) -> None:
-        self.source = "popular" if ranking else "item mean"  # what results call `item_scores`
+
+class Fallback:
+    """For ratings and labels, the mean of whichever side is known. For rankings, what is trending or popular."""
+
+    def __init__(self, data: Interactions, ranking: bool, settings: TimeSettings, time: float | None = None) -> None:
         if ranking:
-            self.item_scores, self.user_scores = data.popularity, data.values.new_full((data.user_count,), torch.nan)
-            self.default = torch.nan
+            self.source, self.item_scores = trending_or_popular(data, settings, time)
+            self.user_scores, self.default = data.values.new_full((data.user_count,), torch.nan), torch.nan
             return
+        self.source = "item mean"
         self.default = float(data.values.mean())
         items, prior = data.seen.indices, PRIOR_RATINGS * self.default
         item_sums = torch.zeros(data.item_count, dtype=torch.float64, device=items.device).index_add_(

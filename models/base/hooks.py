@@ -19,6 +19,7 @@ from penchant.kernels.thread_pools import sleeping_threads
 from penchant.models.base.averaging import Averaging
 from penchant.models.base.measuring import scorer_for, test_metrics
 from penchant.models.base.optimizers import make_optimizer, refuse_what_a_kernel_ignores
+from penchant.models.base.picking import pick_settings
 from penchant.models.base.ranker import Ranker
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ class SleepingThreads(Callback):
 class Hooks(LightningModule):
     """The base of `Model`, which holds everything that these hooks call."""
 
+    _next_pick = 0
     loss_limit = math.inf  # a mean loss past this has diverged
     learning_rate: float  # of a fused kernel, as any scheduler has left it
 
@@ -134,6 +136,7 @@ class Hooks(LightningModule):
     def validation_step(self, evaluator: Evaluator, batch_idx: int) -> None:
         self._refuse_infinite_weights()
         with self._scoring():
+            self._pick_settings_if_due(evaluator)
             measured = evaluator.measure(scorer_for(self._model, self._datamodule.val))
         metrics = {f"val/{name}": value for name, value in measured.items()}
         if self.trainer.state.fn != "fit":
@@ -141,6 +144,16 @@ class Hooks(LightningModule):
         elif not self.trainer.sanity_checking:
             self._log_by_epoch(metrics)
             self.trainer.progress_bar_metrics[f"val/{evaluator.monitor}"] = measured[evaluator.monitor]
+
+    def _pick_settings_if_due(self, evaluator: Evaluator) -> None:
+        """In a fit, after epochs 1, 2, 4, 8 and so on, so that the cost stays small and checkpoints have the values."""
+        if (
+            self.trainer.state.fn == "fit"
+            and not self.trainer.sanity_checking
+            and self.current_epoch >= self._next_pick
+        ):
+            self._next_pick = 2 * self.current_epoch + 1
+            pick_settings(self._model, self._model.open_settings, evaluator, self._datamodule.val)
 
     def test_step(self, held_out: HeldOut, batch_idx: int) -> None:
         with self._scoring():
@@ -154,9 +167,9 @@ class Hooks(LightningModule):
         model, k = self._model, self._datamodule.evaluation.k[0]
         assert model.source is not None
         with self._scoring():
-            ranker = Ranker(model)
+            ranker, seen = Ranker(model), model.data.seen
             users = users[ranker.knows(users)]
-            items, scores = ranker.top_k(users, k, model.data.seen)
+            items, scores = ranker.top_k(users, k, seen.emptied() if model.data.repeats else seen)
         rows, ranks = (items >= 0).nonzero().unbind(1)
         columns = {
             "user": model.source.users[users[rows].numpy(force=True)],

@@ -7,13 +7,11 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
 from penchant.models.base.abilities import Parts
 from penchant.models.base.model import Model
-
-ENTRIES_AT_ONCE = 2**22
+from penchant.models.base.votes import ItemMatrix, Votes
 
 
 class ItemItemModel(Model):
@@ -58,32 +56,24 @@ class ItemItemModel(Model):
 
     def fold_in(self, new_users: Self) -> None:
         """There is nothing to fit, so this only shares a cache."""
-        new_users.votes = self.votes
+        new_users.item_matrix = self.item_matrix
 
     @cached_property
-    def votes(self) -> tuple[Sparse, Tensor]:
-        """B by row: for each item, the items that have it as a neighbour, and its weights, which may be negative."""
-        filled = self.neighbors >= 0
-        rows = Sparse.from_counts(filled.sum(1), self.neighbors[filled])
-        rows.check(self.data.item_count, self.data.item_count)
-        return kernels.transposed(rows, self.data.item_count, self.similarities[filled])
+    def item_matrix(self) -> ItemMatrix:
+        return ItemMatrix(self.neighbors, self.similarities)
 
-    def shares(self, users: Tensor, items: Tensor) -> Tensor:
-        """What each neighbour adds to each pair's score: (n,), (n,) → (n, k)."""
-        return self.similarities[items] * (kernels.find(self.data.positives, users, self.neighbors[items]) >= 0)
+    @property
+    def votes(self) -> Votes:
+        return Votes(self.item_matrix, self.data.positives)
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
-        at_once = ENTRIES_AT_ONCE // self.neighbors.shape[1]
-        parts = zip(users.split(at_once), items.split(at_once), strict=True)
-        return torch.cat([self.shares(*pairs).sum(1) for pairs in parts])
+        return self.votes.score(users, items)
 
     def score_all(self, users: Tensor) -> Tensor:
-        votes_cast = int(self.data.positives.offsets(users)[-1]) * self.neighbors.shape[1]
-        histories = (self.data.positives.take(part)[0] for part in users.chunk(votes_cast // ENTRIES_AT_ONCE + 1))
-        return torch.cat([history.times_sparse(*self.votes, self.data.item_count) for history in histories])
+        return self.votes.score_all(users)
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        return kernels.sparse_top_k(self.data.positives, *self.votes, k, seen, users, allowed)
+        return self.votes.top_k(users, k, seen, allowed)
 
     def nearest_items(self, item: int) -> tuple[Tensor, Tensor]:
         [ratios] = self.popularity_ratios(slice(item, item + 1))
@@ -91,5 +81,4 @@ class ItemItemModel(Model):
         return self.neighbors[item][order][similarities > 0], similarities[similarities > 0]
 
     def explain(self, user: int, item: int, time: float | None) -> Parts:
-        [shares] = self.shares(*torch.tensor([[user], [item]], device=self.device))
-        return dict(zip(self.neighbors[item][shares != 0].tolist(), shares[shares != 0].tolist(), strict=True))
+        return self.votes.explain(user, item)

@@ -54,7 +54,15 @@ def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
     """A model of just the users of `data`, fitted to it with the items held still."""
     if not isinstance(model, FoldIn):
         raise cannot(model.feedback, "serve new users from their history")
-    fresh = for_users(model, replace(moved(data, model.device), metadata=model.data.metadata), None)
+    fresh = for_users(
+        model,
+        replace(
+            moved(data, model.device).with_context_of(model.data),
+            unlabeled=data.unlabeled,
+            user_features=data.user_features,
+        ),
+        None,
+    )
     with torch.no_grad():
         if len(data):
             model.fold_in(fresh)
@@ -66,7 +74,7 @@ def with_history[Kind: Model](model: Kind, data: Interactions) -> Kind:
 
     Users whose first rows these are get their weights by fold-in, as do all users with more rows where that is exact.
     """
-    if len(data) == len(model.data) and data.values.sum() == model.data.values.sum().cpu():
+    if _row_counts(data) == _row_counts(model.data):
         return model
     data, before = moved(data, model.device), model.data.seen.counts
     if not isinstance(model, FoldIn) and any(
@@ -79,6 +87,10 @@ def with_history[Kind: Model](model: Kind, data: Interactions) -> Kind:
         if getattr(ours, "user_tables", ()) and isinstance(ours, FoldIn):
             _fold_in_again(ours, theirs, changed)
     return later
+
+
+def _row_counts(data: Interactions) -> tuple[int, int]:
+    return len(data), len(data.events.times) if data.events else 0
 
 
 def _fold_in_again(model: Any, later: Any, changed: Tensor) -> None:

@@ -7,13 +7,14 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.holdout import HeldOut
-from penchant.evaluation.evaluator import Scorer
+from penchant.evaluation.evaluator import Evaluator, Scorer
 from penchant.evaluation.held_out import counts_of, evaluator_for
 from penchant.evaluation.settings import EvalSettings
 from penchant.kernels import Sparse, moved, ranks
 from penchant.models.base.abilities import FoldIn
 from penchant.models.base.lifecycle import folded_in, with_history
 from penchant.models.base.ranker import Ranker
+from penchant.models.base.segments import segment_metrics
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
@@ -35,7 +36,18 @@ def test_metrics(model: Model, held_out: HeldOut, settings: EvalSettings) -> dic
     evaluator = evaluator_for(held_out, model.data, model.feedback, model.device, settings, final=True)
     if evaluator is None:
         return None
-    return evaluator.measure(scorer_for(model, held_out)) | counts_of(held_out, model.data)
+    return all_metrics(evaluator, model, held_out, settings)
+
+
+def all_metrics(
+    evaluator: Evaluator, model: Model, held_out: HeldOut, settings: EvalSettings, scorer: Scorer | None = None
+) -> dict[str, float]:
+    """Those of a final evaluator, with the counts and the segments. `scorer` takes the place of the model's own."""
+    scorer = scorer or scorer_for(model, held_out)
+    results = evaluator.measure(scorer) | counts_of(held_out, model.data)
+    if model.feedback == "implicit":
+        results |= segment_metrics(held_out, model.data, scorer, Ranker(model).fallback.item_scores, settings.k[0])
+    return results
 
 
 class ShardedScorer:

@@ -21,6 +21,8 @@ from penchant.errors import InputError
 from penchant.models.base import subclassing
 from penchant.models.base.hooks import Hooks
 from penchant.models.base.optimizers import optimizer_name
+from penchant.models.base.recency import can_fade
+from penchant.models.base.time_settings import Choices, TimeSettings
 
 type Factors = Annotated[int, Field(ge=1, le=2048)]
 
@@ -34,7 +36,7 @@ class Model(Hooks):
     `penchant.models.base.abilities` lists what else a model may offer.
     """
 
-    class Settings(data_settings.Settings):
+    class Settings(TimeSettings):
         optimizer: Annotated[str, AfterValidator(optimizer_name)] = "adam"
         learning_rate: Automatic[PositiveFloat] = None  # type: ignore[assignment]
         batch_size: PositiveInt = 4096
@@ -49,6 +51,7 @@ class Model(Hooks):
     # `fused_step(batch)` takes one step on `loss` in place, at `self.learning_rate`, and returns the batch's loss.
     fused_step: Callable[[Any], float | Tensor] | None = None
     kernel_has_learning_rate = True
+    handles_time = False  # or else the ranker adds recency and trend to its scores
     has_exact_fold_in = False  # whether fold-in gives a user the very weights that training would
 
     default_epochs = 30  # with nothing to validate on
@@ -77,6 +80,7 @@ class Model(Hooks):
         self.settings = checked(self.Settings, overridden(subclassing.default_settings(type(self)), settings), "model.")
         self.source: Source | None = None  # the ids, once a datamodule or a checkpoint has given them
         self.is_warm_started = False
+        self.open_settings = {name for name, value in self.settings if value is None}  # which validation may pick
         if self.fused and self.fused_step is None:
             raise InputError(f"{self.name} has no fused kernel for its own score and loss. Set model.optimizer=adam.")
 
@@ -99,6 +103,11 @@ class Model(Hooks):
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
         yield "learning_rate", 0.005
+
+    def validation_choices(self) -> Choices:
+        """Values to try on validation, in order, for null settings that act after training."""
+        if self.feedback == "implicit" and not self.handles_time and self.data.times is not None:
+            yield from self.settings.time_choices(self.data, can_fade(self))
 
     def needs(self) -> Needs:
         """What the datamodule must read."""
@@ -158,6 +167,7 @@ class Model(Hooks):
                 self.settings = self.settings.model_copy(update={name: value})
         self.learning_rate = self.settings.learning_rate
         self.build()
+        self.settings.check_times(data, ranking=self.feedback == "implicit")
         return self
 
     def unattached(self) -> Self:
@@ -178,6 +188,13 @@ class Model(Hooks):
             if hasattr(module, "data"):
                 module.data = data  # type: ignore[assignment]
         return self.to(device)
+
+    def change_settings(self, values: Mapping[str, Any]) -> None:
+        """For settings that act after training."""
+        self.settings = self.settings.model_copy(update=values)
+        self.hparams.update(values)
+        if self.handles_time:  # for any other model only a new `Ranker` reads them
+            self.clear_caches()
 
     def clear_caches(self) -> None:
         """Drop every `cached_property`, since the weights or the rows that it came from have changed."""
@@ -229,6 +246,10 @@ class Model(Hooks):
                 raise InputError("This checkpoint holds no rows, and can only resume its run. Use penchant.load.")
             data, self.source = from_checkpoint(checkpoint[TRAINING_DATA])
             self.attach(data)
+        saved = checkpoint.get("hyper_parameters", {})
+        self.change_settings(
+            {name: saved[name] for name in self.open_settings & TimeSettings.model_fields.keys() & saved.keys()}
+        )
 
     def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True, assign: bool = False) -> Any:
         """As in torch. A tensor that `build` left empty, for `initialize` to size, takes the size that it is given."""

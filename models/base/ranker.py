@@ -12,6 +12,7 @@ from penchant.kernels.dense import dense_top_k
 from penchant.models.base import abilities
 from penchant.models.base.abilities import Vectors, cannot
 from penchant.models.base.fallback import Fallback
+from penchant.models.base.recency import TimedVectors, asks_for_time, with_time
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
@@ -41,14 +42,28 @@ class Ranker:
         return Ranker(model, self.time, self)
 
     @cached_property
+    def scorer(self) -> Any:
+        """The model, with recency and trend if its settings ask for them."""
+        if not asks_for_time(self.model):
+            return self.model
+        return with_time(self.model, self._own_vectors, self.time, self.item_side and self.item_side.scorer)
+
+    @cached_property
+    @torch.no_grad()
     def vectors(self) -> Vectors | None:
-        with torch.no_grad():
-            if not isinstance(self.model, abilities.InnerProduct):
-                return None
-            if not (self.item_side and self.item_side.vectors and isinstance(self.model, abilities.UserVectors)):
-                return self.model.vectors(self.time)
-            users, offsets = self.model.user_vectors(self.time)
-            return self.item_side.vectors._replace(users=users, offsets=offsets)
+        if isinstance(self.scorer, TimedVectors):
+            return self.scorer.adjusted
+        return self._own_vectors if self.scorer is self.model else None
+
+    @cached_property
+    @torch.no_grad()
+    def _own_vectors(self) -> Vectors | None:
+        if not isinstance(self.model, abilities.InnerProduct):
+            return None
+        if not (self.item_side and self.item_side._own_vectors and isinstance(self.model, abilities.UserVectors)):
+            return self.model.vectors(self.time)
+        users, offsets = self.model.user_vectors(self.time)
+        return self.item_side._own_vectors._replace(users=users, offsets=offsets)
 
     @cached_property
     def _catalogue(self) -> Any:
@@ -57,7 +72,7 @@ class Ranker:
 
     @cached_property
     def fallback(self) -> Fallback:
-        return Fallback(self.model.data, ranking=self.model.feedback == "implicit")
+        return Fallback(self.model.data, self.model.feedback == "implicit", self.model.settings, self.time)
 
     def knows(self, users: Tensor) -> Tensor:
         """Whether each user has rows or features."""
@@ -83,20 +98,20 @@ class Ranker:
         return scores
 
     def _score(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        if isinstance(self.model, abilities.TimedScore):
-            return self.model.score_at(users, items, times)
-        return self.model.score(users, items)
+        if isinstance(self.scorer, abilities.TimedScore):
+            return self.scorer.score_at(users, items, times)
+        return self.scorer.score(users, items)
 
     @torch.no_grad()
     def explain(self, user: int, item: int) -> abilities.Parts:
         if not isinstance(self.model, abilities.Explains):
             raise cannot(self.model.feedback, "explain a score")
-        return self.model.explain(user, item, self.time)
+        return self.scorer.explain(user, item, self.time)
 
     @torch.no_grad()
     def score_all(self, users: Tensor) -> Tensor:
         """(users,) → (users, items)"""
-        if isinstance(self.model, abilities.DenseScores) and (scores := self.model.score_all(users)) is not None:
+        if isinstance(self.scorer, abilities.DenseScores) and (scores := self.scorer.score_all(users)) is not None:
             return scores
         vectors = self.vectors
         if vectors is not None and vectors.complete:
@@ -112,7 +127,7 @@ class Ranker:
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
         with torch.no_grad():
-            if isinstance(self.model, abilities.TopK) and (lists := self.model.top_k(users, k, seen, allowed)):
+            if isinstance(self.scorer, abilities.TopK) and (lists := self.scorer.top_k(users, k, seen, allowed)):
                 return lists
         if self.vectors is not None and self.vectors.complete:
             queries = self.vectors.users.detach()[users]

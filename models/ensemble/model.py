@@ -64,6 +64,7 @@ class Ensemble(Model, name="ensemble"):
 
     settings: Settings
     max_epochs = 0
+    handles_time = True  # its members have their own recency and trend
     limits: Tensor  # of the ratings
     listed: list[Model]  # the members
 
@@ -187,6 +188,9 @@ class Ensemble(Model, name="ensemble"):
                 member.fold_in(theirs)
             elif member.max_epochs:
                 raise cannot(self.feedback, "serve new users from their history")
+        new_users.rankers = [
+            ours.with_users_of(theirs) for ours, theirs in zip(self.rankers, new_users.listed, strict=True)
+        ]
 
     def for_other_users(self, data: Interactions) -> Self:
         other = super().for_other_users(data)

@@ -22,7 +22,8 @@ def shown_metrics(cutoffs: list[int]) -> list[str]:
         f"{name}@{k}" for k in others for name in ("ndcg", "recall")
     ]
     reach = [f"coverage@{first}", f"popularity_bias@{first}"]
-    return ["rmse", "mae", "log_loss", *ranking, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
+    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats", "new_users")]
+    return ["rmse", "mae", "log_loss", *ranking, *segments, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
 
 def interval(figures: dict[str, float], name: str) -> str:
@@ -59,12 +60,7 @@ def _show_blends(console: Console, metrics: dict[str, Any]) -> None:
 def _show_test(console: Console, metrics: dict[str, Any]) -> None:
     test, baseline = metrics["test"], metrics["baseline"]
     table = Table(
-        "test",
-        metrics["model"],
-        "95% interval",
-        "bias" if "rows" in test else "popular",
-        box=box.SIMPLE_HEAD,
-        show_edge=False,
+        "test", metrics["model"], "95% interval", metrics["baseline_model"], box=box.SIMPLE_HEAD, show_edge=False
     )
     for name in shown_metrics(metrics["eval"]["k"]):
         if name in test:
@@ -79,7 +75,10 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
         console.print(f"Every item ranked for {counted(test['users'], 'user')}; {sampled}.")
         if users:
-            console.print(f"Left out: {users} with no training rows.")
+            console.print(f"{users} with no earlier rows are measured apart, as new_users.")
+        if share := test.get("repeat_share"):
+            fate = "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."
+            console.print(f"{share:.0%} of the test pairs are repeats. {fate}")
         if items:
             console.print(f"The test rows include {items} with no training rows.")
     if doubt := baseline_comparison(metrics):

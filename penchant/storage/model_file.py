@@ -82,7 +82,7 @@ def from_stored(stored: Stored) -> Contents:
         tensors = {key: torch.from_numpy(array) for key, array in stored.arrays.items()}
         weights = {key.removeprefix("weights."): each for key, each in tensors.items() if key.startswith("weights.")}
         data = from_tensors(tensors, shape, reading.min_value, stored.titles, stored.about["feature_names"])
-        data = replace(data, metadata=replace(data.metadata, columns=stored.columns))
+        data = replace(data.read_as(reading), metadata=replace(data.metadata, columns=stored.columns))
         model = restored(kind, data, stored.settings, weights)
         updates = tuple(stored.about.get("updates", ()))
         return Contents(model, stored.users, stored.items, stored.metrics, reading, updates)

@@ -105,7 +105,9 @@ class Stored:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return ADDED_SETTINGS.get(self.about["model"], {}) | self.about["settings"]
+        return (
+            {"half_life": False, "trend": False} | ADDED_SETTINGS.get(self.about["model"], {}) | self.about["settings"]
+        )
 
     @cached_property
     def reading(self) -> DataSettings:

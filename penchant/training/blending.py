@@ -59,6 +59,7 @@ class Blending(Learner):
     ) -> tuple[Model, dict[str, float]]:
         """The validation rows teach the blender, so its figures there come from blenders of the other users."""
         members = {name: each.validate(data, val, evaluator, f"{stage} {name}") for name, each in self.members.items()}
+        self.val = val
         self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
         self.best_member = self._best(list(members), evaluator)
         ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)

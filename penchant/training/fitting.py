@@ -77,6 +77,7 @@ def fit_model(
             return model.eval(), 0
         datamodule.source, datamodule.order_seed = outputs.source, config.run.seed + (ranks.rank() << 64)
         datamodule.prepare_for(model)
+        model.open_settings = set()  # a run picks them once, for the best epoch
 
         epochs = planned_epochs(model, epochs, datamodule.validator is not None)
         spacing = _validation_spacing(model, datamodule)

@@ -6,6 +6,7 @@ from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation.evaluator import Evaluator
 from penchant.models import Model
+from penchant.models.base.picking import pick_settings
 from penchant.training import testing
 from penchant.training.config import RunConfig
 from penchant.training.distributed import fit_on_all_ranks
@@ -17,6 +18,7 @@ class Learner:
 
     def __init__(self, config: RunConfig, watch: Watcher) -> None:
         self.config, self.watch, self.epochs = config, watch, config.run.epochs
+        self.val: HeldOut | None = None
 
     def validate(
         self, data: Interactions, val: HeldOut, evaluator: Evaluator, stage: str
@@ -24,6 +26,8 @@ class Learner:
         """Fit until validation stops improving. Returns the model and its validation metrics."""
         datamodule = self.config.datamodule.with_parts(data, val, evaluator)
         model, self.epochs = fit_on_all_ranks(self.config, datamodule, self.epochs, self.watch(stage))
+        picked = pick_settings(model, self.config.model.open_settings, evaluator, val)
+        self.config, self.val = self.config.with_model(**picked), val
         return model, testing.measured(evaluator, model, val)
 
     def fit(self, data: Interactions, stage: str) -> Model:
@@ -34,7 +38,7 @@ class Learner:
         return model
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
-        return testing.test(model, held_out, self.config.evaluation)
+        return testing.test(model, held_out, self.val, self.config.evaluation)
 
     def summary(self) -> dict[str, Any]:
         return {"epochs": self.epochs}

@@ -4,25 +4,25 @@ import logging
 from dataclasses import replace
 from typing import Any
 
+import torch
+
 from penchant.datamodules.data.holdout import HeldOut
+from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.items import ItemMetadata
-from penchant.datamodules.data.settings import Feedback
 from penchant.evaluation.bootstrap import intervals
 from penchant.evaluation.breakdown import breakdown
 from penchant.evaluation.evaluator import Evaluator
-from penchant.evaluation.held_out import NOTHING_TO_TEST, counts_of, evaluator_for
+from penchant.evaluation.held_out import NOTHING_TO_TEST, evaluator_for
 from penchant.evaluation.monitors import higher_is_better
 from penchant.evaluation.settings import EvalSettings
+from penchant.kernels import moved
 from penchant.models import Model
-from penchant.models.base.measuring import scorer_for
+from penchant.models.base.measuring import all_metrics, scorer_for
+from penchant.models.base.picking import pick_settings
 from penchant.training.config import RunConfig
 from penchant.training.fitting import Outputs, fit_model
 
-BASELINES: dict[Feedback, tuple[str, dict[str, Any]]] = {
-    "implicit": ("popular", {}),
-    "ratings": ("bias", {}),
-    "labels": ("logistic", {"factors": 0, "item_biases": True, "given_features": False}),
-}
+BIASES_FOR_LABELS = {"factors": 0, "item_biases": True, "given_features": False}
 
 log = logging.getLogger(__name__)
 
@@ -32,36 +32,61 @@ def measured(evaluator: Evaluator, model: Model, held_out: HeldOut) -> dict[str,
     return evaluator.measure(scorer_for(model, held_out)) | intervals(evaluator.resamples())
 
 
-def test(model: Model, held_out: HeldOut, settings: EvalSettings) -> dict[str, Any]:
+def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSettings) -> dict[str, Any]:
     """The `test` and `baseline` parts of a run's metrics, and the gain from one to the other."""
     evaluator = evaluator_for(held_out, model.data, model.feedback, model.device, settings, final=True)
     if evaluator is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
         return {}
-    results = evaluator.measure(scorer_for(model, held_out)) | counts_of(held_out, model.data)
+    results = all_metrics(evaluator, model, held_out, settings)
     resamples = evaluator.resamples()
     curves = breakdown(evaluator.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
 
-    baseline = evaluator.measure(scorer_for(_baseline(model), held_out))
+    title, strongest = _strongest_baseline(model, held_out, val, settings)
+    baseline = all_metrics(evaluator, strongest, held_out, settings)
     name = evaluator.monitor
     sign = 1 if higher_is_better(name) else -1
     gain = {name: sign * (results[name] - baseline[name])} if name in results else {}
     if name in resamples:
         gain |= intervals({name: sign * (resamples[name] - evaluator.resamples()[name])})
-    return {"test": results, "baseline": baseline, "gain": gain, "breakdown": curves}
+    return {"test": results, "baseline": baseline, "baseline_model": title, "gain": gain, "breakdown": curves}
 
 
-def _baseline(model: Model) -> Model:
-    """Trained on the same rows as the model."""
-    config = RunConfig.from_keywords(*BASELINES[model.feedback], trainer={"accelerator": model.device.type})
-    return fit_model(
-        config, config.datamodule.with_parts(replace(model.data, metadata=ItemMetadata())), None, Outputs()
-    )[0]
+def _strongest_baseline(
+    model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSettings
+) -> tuple[str, Model]:
+    """Of those that suit the data, trained on the model's rows. To choose it on the test only raises the bar."""
+    data, device = replace(model.data, metadata=ItemMetadata()), model.device
+    if model.feedback != "implicit":
+        name, keywords = ("bias", {}) if model.feedback == "ratings" else ("logistic", BIASES_FOR_LABELS)
+        return "bias", _fitted(name, keywords, data)
+    names = ["popular", *["trending"] * (data.times is not None and data.calendar), *["repeat"] * data.repeats]
+    baselines = {name: _fitted(name, _picked(name, val, settings, device), data) for name in names}
+    if len(names) == 1 or not (evaluator := evaluator_for(held_out, data, "implicit", device, settings, final=False)):
+        return "popular", baselines["popular"]
+    sign = 1 if higher_is_better(evaluator.monitor) else -1
+    return max(
+        baselines.items(), key=lambda each: sign * evaluator.measure(scorer_for(each[1], held_out))[evaluator.monitor]
+    )
+
+
+def _picked(name: str, val: HeldOut | None, settings: EvalSettings, device: torch.device) -> dict[str, Any]:
+    """A baseline's half-life is picked on validation, as the model's is."""
+    if name == "popular" or val is None or val.by_fold_in:
+        return {}
+    baseline = _fitted(name, {}, moved(val.known, device))
+    evaluator = evaluator_for(val, baseline.data, "implicit", device, settings, final=False)
+    return pick_settings(baseline, {"half_life"}, evaluator, val) if evaluator else {}
+
+
+def _fitted(name: str, keywords: dict[str, Any], data: Interactions) -> Model:
+    config = RunConfig.from_keywords(name, keywords, trainer={"accelerator": data.values.device.type})
+    return fit_model(config, config.datamodule.with_parts(data), None, Outputs())[0]
 
 
 def baseline_comparison(metrics: dict[str, Any]) -> str | None:
     """What to tell the user if a model is no better than its baseline."""
-    if not metrics.get("gain") or metrics["model"] in ("popular", "bias"):
+    if not metrics.get("gain") or metrics["model"] in (metrics["baseline_model"], "popular", "trending", "repeat"):
         return None
     name, gain = next(iter(metrics["gain"].items()))
     if gain <= 0:

@@ -1,0 +1,57 @@
+"""What is popular now: the baseline that a model must beat to be of use next week."""
+
+from functools import cached_property
+from typing import Literal, Self
+
+import torch
+from torch import Tensor
+
+from penchant.datamodules.data.interactions import Interactions
+from penchant.models.base.abilities import Parts, Vectors
+from penchant.models.base.fading import fade_after_the_end, in_time_units, recent_popularity
+from penchant.models.base.model import Model
+from penchant.models.base.time_settings import Choices, usual_half_lives
+
+
+class Trending(Model, name="trending"):
+    """score(u, i) = Σ 0.5^(age / half_life) over the item's events. With no dates it is `popular`."""
+
+    class Settings(Model.Settings):
+        trend: Literal[False] | None = None
+        trend_weight: None = None
+        trend_half_life: None = None
+
+    max_epochs = 0
+    handles_time = True
+
+    @cached_property
+    def counted_rows(self) -> Interactions:
+        return self.data
+
+    def counts(self, time: float | None) -> Tensor:
+        data = self.counted_rows
+        if data.times is None or not data.calendar or self.settings.half_life is False:
+            return data.popularity
+        half_life = in_time_units(self.settings.half_life or usual_half_lives(data, [1 / 60])[0], data)
+        return recent_popularity(data, half_life, time) * fade_after_the_end(data, half_life, time)
+
+    @cached_property
+    def latest_counts(self) -> Tensor:
+        return self.counts(None)
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.latest_counts[items]
+
+    def fold_in(self, new_users: Self) -> None:
+        """Every user gets the same scores."""
+        new_users.counted_rows = self.counted_rows
+
+    def vectors(self, time: float | None = None) -> Vectors:
+        return Vectors(torch.ones(self.data.user_count, 1, device=self.data.values.device), self.counts(time)[:, None])
+
+    def explain(self, user: int, item: int, time: float | None) -> Parts:
+        return {"recent events": float(self.counts(time)[item])}
+
+    def validation_choices(self) -> Choices:
+        if self.data.times is not None and self.data.calendar:
+            yield "half_life", usual_half_lives(self.data, [1 / 60, 1 / 400, 1 / 150, 1 / 20, 1 / 5])

@@ -101,6 +101,24 @@ def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Intera
         yield rest.with_context_of(data), HeldOut(theirs, rest, 0)
 
 
+def earlier_periods(dataset: Dataset, train: Interactions, val: HeldOut, count: int) -> Iterator[HeldOut]:
+    """Periods at the end of the training part, as long as the validation's and the latest first.
+
+    They stop before less than half of the training rows would be left.
+    """
+    assert val.rows.times is not None and train.times is not None
+    rows = train.event_rows()
+    assert rows.times is not None
+    length = float(val.rows.times.max() - train.times.max())
+    for period in range(count * (length > 0)):
+        end = float(train.times.max()) - period * length
+        earlier = rows.times <= end - length
+        if earlier.mean() < 0.5:
+            return
+        theirs = rows[~earlier & (rows.times <= end)]
+        yield hold_out(theirs, dataset.merge(rows[earlier]), dataset.shape, dataset.settings, dataset.feedback)
+
+
 def trainable(data: Interactions, dataset: Dataset) -> Interactions:
     """The same rows, or an error if a ranking model could learn nothing from them."""
     if dataset.feedback == "implicit" and not len(data.positives.indices):

@@ -46,7 +46,7 @@ class MetaFeatures(nn.Module):
         by_item, values = data.by_item()
         activity = data.seen.counts.log1p()[by_item.indices]
         columns = [by_item.counts, *_summary(by_item, values), *_summary(by_item, activity)]
-        if data.times is not None:
+        if data.times is not None and data.calendar:
             self.now = data.times.max()
             ages = data.by_item(self.days_ago(data.times))[1]
             columns += [*_extremes(by_item, ages), _summary(by_item, ages)[0]]
@@ -65,7 +65,7 @@ class MetaFeatures(nn.Module):
         """(users, columns), of which the second is the mean value."""
         data, seen = self.data, self.data.seen
         columns = [seen.counts, *_summary(seen, data.values), *_summary(seen, self.items[seen.indices, 0].log1p())]
-        if data.times is not None:
+        if data.times is not None and data.calendar:
             latest, first = _extremes(seen, self.days_ago(data.times))
             days = (seen.rows.long() << 32 | (data.times // DAY).long() & 0xFFFFFFFF).unique()
             columns += [(days >> 32).bincount(minlength=data.user_count), first - latest, latest]
@@ -89,7 +89,7 @@ class MetaFeatures(nn.Module):
             entries = kernels.find(data.seen, users[lineages.rows], taxonomy.node_items[lineages.indices])
             found = (entries >= 0).float()
             yield from self._rated(users, lineages.sum_rows(found), lineages.sum_rows(found * data.values[entries]))
-        if data.times is not None:
+        if data.times is not None and data.calendar:
             line, timed = self.timeline, times is not None
             times = self.now.expand(len(users)) if times is None else times
             yield self.days_ago(times)

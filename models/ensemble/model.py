@@ -21,6 +21,7 @@ from penchant.models.base.model import Model
 from penchant.models.base.ranker import Ranker
 from penchant.models.ensemble.blender import Blender, TreeSettings
 from penchant.models.ensemble.meta_features import MetaFeatures
+from penchant.models.ensemble.time_features import TimeFeatures
 
 Members = Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=32)]
 USERS_AT_ONCE = 512
@@ -31,7 +32,7 @@ class Pool(NamedTuple):
     """What the members put forward for some users."""
 
     users: Tensor
-    items: Sparse  # for each of `users`: every member's best unseen items, and the seen ones
+    items: Sparse  # for each of `users`: every member's best items and, if those exclude them, the seen ones
     levels: list[Tensor]  # for each member, its scores down each user's list
 
 
@@ -55,7 +56,8 @@ class Ensemble(Model, name="ensemble"):
     class Settings(TreeSettings, Model.Settings):
         optimizer: Literal["adam"] = "adam"  # unused: each member has its own
         members: Members | None
-        usual_members: dict[Feedback, Members]
+        usual_members: dict[Literal[Feedback, "dated", "ordered"], Members]
+        time_features: bool
         feedback: Feedback | None
         blender: Literal["linear", "trees", "meta"] | None
         candidates: Annotated[int, Field(ge=1, le=10_000)]
@@ -75,6 +77,7 @@ class Ensemble(Model, name="ensemble"):
         if not hasattr(self, "listed"):
             self.listed = [Model.registry[name](**values).attach(self.data) for name, values in self.settings.trained]
         self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(self.data)
+        self.time_features = TimeFeatures(self.data) if self.has_time_features else None
         self.blender: nn.Module = Blender()
         self.register_buffer("limits", torch.zeros(2))
 
@@ -84,9 +87,24 @@ class Ensemble(Model, name="ensemble"):
         trained, data = [(member.name, member.settings.model_dump()) for member in members], members[0].data
         ensemble = cls(**dict(settings) | {"trained": trained})
         ensemble.listed = members
-        ensemble.attach(data).place(data.values.device).meta.initialize()
-        ensemble.limits = torch.stack(data.values.aminmax())
+        ensemble.attach(data).place(data.values.device).initialize()
         return ensemble.eval()
+
+    def with_members(self, members: list[Model]) -> Self:
+        """The same blender, over members that have learnt from more rows."""
+        ensemble = self.of(members, self.settings)
+        ensemble.blender = self.blender
+        return ensemble
+
+    @property
+    def has_time_features(self) -> bool:
+        return self.settings.time_features and self.feedback == "implicit" and self.data.times is not None
+
+    def initialize(self) -> None:
+        self.limits = torch.stack(self.data.values.aminmax())
+        self.meta.initialize()
+        if self.time_features:
+            self.time_features.initialize()
 
     def needs(self) -> Needs:
         return Needs(self.settings.feedback, item_features=True, taxonomy=True)
@@ -127,8 +145,9 @@ class Ensemble(Model, name="ensemble"):
         return scores
 
     def pool(self, users: Tensor) -> Pool:
-        data, history = self.data, self.data.seen.take(users)[0]
-        lists = [ranker.top_k(users, self.settings.candidates, data.seen) for ranker in self.rankers]
+        seen = self.data.seen.emptied() if self.data.repeats else self.data.seen
+        history = seen.take(users)[0]
+        lists = [ranker.top_k(users, self.settings.candidates, seen) for ranker in self.rankers]
         listed = torch.cat([items for items, _ in lists], 1)
         owners = torch.cat([(listed >= 0).nonzero()[:, 0], history.rows])
         items = Sparse.from_pairs(owners, torch.cat([listed[listed >= 0], history.indices]), len(users))
@@ -145,7 +164,8 @@ class Ensemble(Model, name="ensemble"):
             span = (levels[:, :HEAD].mean(1) - foot).clamp(min=1e-6)[places]
             ranks = _count_above(levels, places, scores + 1e-4 * span)
             columns += [scores, ((scores - foot[places]) / span).clamp(-3, 5), (ranks + 2).log()]
-        return torch.column_stack([*columns, self.meta(users, items, None)])
+        columns.append(self.meta(users, items, None))
+        return torch.column_stack([*columns, self.time_features(users, items)] if self.time_features else columns)
 
     def _chances(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
         return self.blender(self.pool_inputs(pool, places, items), pool.users[places]).sigmoid()

@@ -11,8 +11,9 @@ from penchant.datamodules.data.holdout import hold_out
 from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.reading.queries import read_more
 from penchant.errors import InputError
-from penchant.evaluation.held_out import NOTHING_TO_TEST, counts_of, evaluator_for
+from penchant.evaluation.held_out import NOTHING_TO_TEST, evaluator_for
 from penchant.evaluation.settings import EvalSettings
+from penchant.models.base.measuring import all_metrics
 from penchant.serving.lists import Lister
 from penchant.serving.rules import read_rules
 from penchant.serving.served import ServedModel
@@ -20,6 +21,7 @@ from penchant.training.global_state import thread_limit
 
 # These rank the whole catalogue by score, so rules about lists cannot change them.
 WHOLE_CATALOGUE_METRICS = "auc", "percentile_rank", "pairwise_accuracy"
+UNRULED_SEGMENTS = "new_items/", "new_users/"  # these are measured on other lists
 
 
 class RuledRanker:
@@ -54,5 +56,6 @@ def evaluate(served: ServedModel, rows: Any, **rule_arguments: Any) -> dict[str,
             raise InputError(f"There is nothing to evaluate: {NOTHING_TO_TEST}.")
         has_forgotten_items = model.feedback == "implicit" and served.items.values.null_count
         ranker: Any = RuledRanker(served, users, given) if given or has_forgotten_items else served.module.ranker
-        results = evaluator.measure(ranker) | counts_of(held_out, model.data)
-    return {name: value for name, value in results.items() if not (given and name.startswith(WHOLE_CATALOGUE_METRICS))}
+        results = all_metrics(evaluator, model, held_out, settings, ranker)
+    left_out = (*WHOLE_CATALOGUE_METRICS, *UNRULED_SEGMENTS) if given else ()
+    return {name: value for name, value in results.items() if not name.startswith(left_out)}

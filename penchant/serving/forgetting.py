@@ -65,10 +65,7 @@ def _without_items(data: Interactions, blanked: pa.Array) -> Interactions:
     texts = {name: getattr(metadata, name) for name in ("titles", "columns")}
     metadata = replace(metadata, sparse_features=metadata.sparse_features and metadata.sparse_features.only(stays))
     return replace(
-        data,
-        seen=data.seen.where(entries),
-        values=data.values[entries],
-        times=None if data.times is None else data.times[entries],
+        data.where(entries),
         unlabeled=data.unlabeled and data.unlabeled.where(stays[data.unlabeled.indices]),
         metadata=replace(metadata, **{name: each.take(blanked) for name, each in texts.items() if each is not None}),
     )

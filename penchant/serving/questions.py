@@ -1,5 +1,6 @@
 """`predict`, `similar`, `explain` and `audience`. `Recommender` documents their arguments."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -13,11 +14,16 @@ from penchant.serving.search import best_of
 from penchant.serving.served import ServedModel
 lazy from penchant.datamodules.reading.queries import read_queries
 
+log = logging.getLogger(__name__)
+
 
 def predict(served: ServedModel, pairs: Any) -> Columns:
     asked, scorer = read_queries(pairs, served.reading), served.scorer
     rows = asked.rows.renumbered(served.users.find(asked.users.values), served.items.find(asked.items.values))
     times = rows.times if served.has_times else None
+    if times is not None and served.about["feedback"] == "implicit" and served.about["uses_time"]:
+        log.info("The times are not used: this model scores pairs as of the end of its data. recommend takes time=.")
+        times = None
     if times is not None:
         scorer = replace(scorer, model=served.module)
     scores, sources = scorer.predict(rows.users, rows.items, times)

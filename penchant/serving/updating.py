@@ -40,7 +40,7 @@ def updated(served: ServedModel, source: Any, tables: Tables, epochs: int | None
         raise InputError(
             "A model file does not keep given triples, so this model cannot be updated. Train bpr again on all of them."
         )
-    if not isinstance(old, FoldIn) or isinstance(old, Ensemble):
+    if not isinstance(old, FoldIn):
         raise served.cannot("be updated")
     with thread_limit(served.threads):
         if source is None:
@@ -86,8 +86,10 @@ def _with_rows(contents: Contents, read: Reading, tables: Tables, epochs: int | 
     if old.feedback == "ratings":
         _refuse_other_scale(read, before.values)
     added, users, items = renumber(read, contents.users, contents.items)
-    added = _with_times(added, before, reading).merged(rule, reading.min_value)
-    data = Interactions.from_rows(before.rows().with_sorted(added), (len(users), len(items)), rule, reading.min_value)
+    added = _with_times(added, before, reading)
+    added = replace(added, values=np.ones(len(added), np.float32)) if added.values is None else added
+    rows, shape = before.event_rows().with_sorted(added), (len(users), len(items))
+    data = Interactions.from_rows(rows, shape, rule, reading.min_value).read_as(reading)
     unlabeled = with_pairs(before.unlabeled, read.unrated, users, items)
     data = replace(data, metadata=before.metadata, unlabeled=unlabeled, user_features=before.user_features)
     data, users, items = described(data, users, items, tables, reading)
@@ -98,23 +100,35 @@ def _with_rows(contents: Contents, read: Reading, tables: Tables, epochs: int | 
     first_rows = Interactions.from_rows(
         replace(arrivals, users=arrivals.users - len(contents.users)), shape, rule, reading.min_value
     )
-    fresh = folded_in(old, first_rows) if len(arrivals) else None
+    if isinstance(old, Ensemble):
+        trained = contents.metrics.get("member_epochs", {}).values() or [contents.metrics["epochs"]] * len(old.listed)
+        members = [
+            _trained_on(data, each, first_rows, epochs, count, seed)
+            for each, count in zip(old.listed, trained, strict=True)
+        ]
+        model: Model = old.with_members(members)
+    else:
+        model = _trained_on(data, old, first_rows, epochs, contents.metrics["epochs"], seed)
+    return Contents(model, users, items, revised_metrics(contents.metrics, data, items), reading)
+
+
+def _trained_on(
+    data: Interactions, old: Model, first_rows: Interactions, epochs: int | None, first_epochs: int, seed: int
+) -> Model:
+    """Starts from the old weights, with the new users fitted to their `first_rows`."""
+    fresh = folded_in(old, first_rows) if len(first_rows) and old.user_tables else None
 
     def start(model: Model) -> None:
         model.warm_start(old)
         model.is_warm_started = True
         if fresh is not None:
             for name in model.user_tables:
-                model.get_parameter(name).data[len(contents.users) :] = fresh.get_parameter(name).data
+                model.get_parameter(name).data[old.data.user_count :] = fresh.get_parameter(name).data
 
-    run = {
-        "seed": seed,
-        "epochs": epochs or max(int(contents.metrics["epochs"] * old.update_share), 1),
-        "trainer": {"accelerator": old.device.type},
-    }
-    run_config = RunConfig.from_keywords(type(old), old.settings.model_dump(), **run)
-    model, _ = fit_model(run_config, run_config.datamodule.with_parts(data), run_config.run.epochs, Outputs(), start)
-    return Contents(model, users, items, revised_metrics(contents.metrics, data, items), reading)
+    epochs = epochs or max(int(first_epochs * old.update_share), 1)
+    run = {"seed": seed, "epochs": epochs, "trainer": {"accelerator": old.device.type}}
+    config = RunConfig.from_keywords(type(old), old.settings.model_dump(), **run)
+    return fit_model(config, config.datamodule.with_parts(data), config.run.epochs, Outputs(), start)[0]
 
 
 def _with_times(rows: Rows, before: Interactions, reading: DataSettings) -> Rows:
@@ -151,7 +165,7 @@ def _changes(rows: int, before: Interactions, after: Interactions) -> str:
 
 def revised_metrics(metrics: dict[str, Any], data: Interactions, items: Ids) -> dict[str, Any]:
     """The accuracy was measured on the model as it was first trained, so it moves under `original_model`."""
-    kept = {name: metrics[name] for name in ("model", "settings", "epochs", "eval") if name in metrics}
+    kept = {name: metrics[name] for name in ("model", "settings", "epochs", "member_epochs", "eval") if name in metrics}
     counts = {"users": data.user_count, "items": len(items) - items.values.null_count, "interactions": len(data)}
     original = {name: value for name, value in metrics.items() if name not in (*kept, "breakdown")}
     return kept | {"data": counts, "original_model": metrics.get("original_model", original)}

@@ -12,6 +12,7 @@ from penchant.models.base.factors import FactorModel
 from penchant.models.base.features import FeatureFactorModel
 from penchant.models.base.ranker import Ranker
 from penchant.models.base.rating import Scale
+from penchant.models.base.recency import asks_for_time
 
 
 @torch.no_grad()
@@ -35,6 +36,7 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
         "fallback": {"source": fallback.source, "default": None if ranking else fallback.default},
         "liked_value": _liked_value(data, ranking),
         "latest_time": None if data.times is None else float(data.times.max()),
+        "uses_time": model.handles_time or asks_for_time(model),
         "scale": None,
         "closed_form": None,
     }

@@ -36,7 +36,10 @@ type Stamp = tuple[int, ...] | None
 
 VERSION = 3
 FILE_NAME = "model.safetensors"
-ADDED_SETTINGS = {"ials": {"popularity_damping": 0}}  # since version 1, with the values that older files imply
+ADDED_SETTINGS: dict[str, dict[str, Any]] = {  # since version 1, with the values that older files imply
+    "ials": {"popularity_damping": 0},
+    "ensemble": {"time_features": False},
+}
 
 
 def locate(path: str | os.PathLike) -> Path:

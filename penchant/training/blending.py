@@ -2,7 +2,8 @@
 
 import copy
 import logging
-from collections.abc import Iterator
+import math
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import torch
@@ -29,8 +30,18 @@ from penchant.training.learner import Learner
 BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
 MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
 FEW_RATINGS, USUAL_FOLDS = 30_000, 5
+FEW_PAIRS, USUAL_PERIODS = 60_000, 2
+NEGATIVES_KEPT = 0.3  # the share of them, which saves time and costs no accuracy
 
 log = logging.getLogger(__name__)
+
+
+def _usual_members(settings: Ensemble.Settings, dataset: Dataset) -> list[str | dict[str, Any]]:
+    if dataset.feedback != "implicit":
+        return settings.usual_members[dataset.feedback]
+    is_timed = dataset.rows.times is not None and dataset.split_method != "random"
+    members = settings.usual_members[("dated" if dataset.calendar else "ordered") if is_timed else "implicit"]
+    return [*members, *["repeat"] * bool(dataset.settings.repeats)]
 
 
 class Blending(Learner):
@@ -39,7 +50,7 @@ class Blending(Learner):
         assert isinstance(run_config.model, Ensemble)
         given = run_config.model.settings
         self.dataset, self.feedback = dataset, dataset.feedback
-        configs = given.members or given.usual_members[self.feedback]
+        configs = given.members or _usual_members(given, dataset)
         self.settings = given.model_copy(update={"feedback": self.feedback, "members": configs})
         self.members = {
             f"{position + 1} {member.name}": Learner(member, watch)
@@ -52,6 +63,7 @@ class Blending(Learner):
                     "Choose members of one kind."
                 )
         self.blenders: dict[str, Blender] = {}
+        self.latest_period: HeldOut | None = None
         self.figures: dict[str, dict[str, Any]] = {}
 
     def validate(
@@ -63,10 +75,11 @@ class Blending(Learner):
         self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
         self.best_member = self._best(list(members), evaluator)
         ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
-        parts = [*self._blend_rows(ensemble, val), *self._blend_rows_of_folds(data, val, stage)]
-        blend_rows = BlendRows(*map(torch.cat, zip(*parts, strict=True)))
+        self.rows = [*self._blend_rows(ensemble, val), *self._blend_rows_of_folds(data, val, stage)]
+        return ensemble, self._blend(ensemble, self._all_rows(), val, evaluator)
 
-        return ensemble, self._blend(ensemble, blend_rows, val, evaluator)
+    def _all_rows(self) -> BlendRows:
+        return BlendRows(*map(torch.cat, zip(*self.rows, strict=True)))
 
     def _blend(self, ensemble: Ensemble, blend_rows: BlendRows, val: HeldOut, evaluator: Evaluator) -> dict[str, float]:
         """Give the ensemble its blender, and return that kind's figures."""
@@ -99,6 +112,11 @@ class Blending(Learner):
     def _blend_rows_of_folds(self, data: Interactions, val: HeldOut, stage: str) -> Iterator[BlendRows]:
         """Trees need more than a small validation part. Random folds resemble it only if it was random too."""
         folds = self.settings.blend_folds
+        if self.dataset.split_method == "time" and self.feedback == "implicit":
+            periods = USUAL_PERIODS * (len(val.rows) < FEW_PAIRS) if folds is None else folds
+            for period, held_out in enumerate(holdout.earlier_periods(self.dataset, data, val, periods)):
+                yield from self._blend_rows(self._ensemble_on(held_out.known, f"{stage} period {period}"), held_out)
+            return
         if folds is None:
             is_random = self.dataset.split_method in ("random", "none") and self.dataset.val_rows is None
             folds = USUAL_FOLDS * (self.feedback != "implicit" and is_random and len(val.rows) < FEW_RATINGS)
@@ -116,18 +134,21 @@ class Blending(Learner):
                 BlendRows(ensemble.inputs(users, rows.seen.indices[kept], times), rows.values[kept], users), "cpu"
             )
             return
+        generator = torch.Generator().manual_seed(self.config.run.seed)
         for users in sample((warm & (rows.positives.counts > 0)).nonzero().squeeze(1), MAX_USERS).split(USERS_AT_ONCE):
             pool = ensemble.pool(users)
             places, items = pool.items.rows, pool.items.indices
-            unseen = kernels.find(ensemble.data.seen, users[places], items) < 0
+            eligible = (kernels.find(ensemble.data.seen, users[places], items) < 0) | ensemble.data.repeats
             positive = kernels.find(rows.positives, users[places], items) >= 0
-            kept = (
-                unseen & (pool.items.sum_rows(positive.float()) > 0)[places]
-            )  # a pool with no positive shows no order
+            eligible &= positive | (torch.rand(len(items), generator=generator).to(items.device) < NEGATIVES_KEPT)
+            shows_an_order = pool.items.sum_rows(positive.float()) > 0
+            kept = eligible & shows_an_order[places]
             inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
             yield kernels.moved(BlendRows(inputs, positive[kept].float(), users[places[kept]]), "cpu")
 
-    def _blenders(self, ensemble: Ensemble, blend_rows: BlendRows) -> dict[str, Blender]:
+    def _blenders(
+        self, ensemble: Ensemble, blend_rows: BlendRows, kinds: Collection[str] = BLENDS
+    ) -> dict[str, Blender]:
         columns, chance = ensemble.member_columns, self.feedback != "ratings"
         if len(blend_rows.targets.unique()) < 2:
             return dict.fromkeys(BLENDS, ensemble.averaging_blender())
@@ -135,7 +156,10 @@ class Blending(Learner):
         blenders = {"linear": line} | {
             blend: copy.deepcopy(line).fit_trees(blend_rows, count, chance, ensemble.settings, self.config.run.seed)
             for blend, count in (("trees", columns), ("meta", blend_rows.inputs.shape[1]))
+            if blend in kinds
         }
+        for blender in blenders.values() if self.feedback == "implicit" else ():
+            blender.mix[1] += math.log(NEGATIVES_KEPT)  # so that its chances are those of a whole pool
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
 
     def fit(self, data: Interactions, stage: str) -> Model:
@@ -148,13 +172,28 @@ class Blending(Learner):
             if evaluator is not None:
                 self.validate(split.train, split.val, evaluator, stage)
                 stage = "refit"
+        if self.latest_period and self.blenders:
+            self._learn_from(self.latest_period, stage)
         ensemble = self._ensemble_on(data, stage)
         if not self.blenders:
             log.warning("There are too few rows to fit a blender on, so the members are averaged.")
         ensemble.blender = self.blenders[str(self.settings.blender)] if self.blenders else ensemble.averaging_blender()
         return ensemble
 
+    def _learn_from(self, period: HeldOut, stage: str) -> None:
+        """A refit is on every row, so its blender also learns from the period that was tested, which is the latest."""
+        ensemble = self._ensemble_on(period.known, f"{stage} period")
+        self.rows += self._blend_rows(ensemble, period)
+        self.blenders |= self._blenders(ensemble, self._all_rows(), [str(self.settings.blender)])
+
+    def with_history(self, model: Model, rows: Interactions) -> Model:
+        if (later := super().with_history(model, rows)) is not model:
+            later.initialize()  # the meta-features
+        return later
+
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
+        is_period = self.dataset.split_method == "time" and self.feedback == "implicit" and not self.dataset.test
+        self.latest_period = held_out if is_period else None
         log.info("Testing each blend")
         results, chosen = super().test(model, held_out), model.blender
         evaluator = evaluator_for(held_out, model.data, self.feedback, model.device, self.config.evaluation, final=True)

@@ -16,6 +16,7 @@ from penchant.datamodules.data.settings import DataSettings, Settings
 from penchant.errors import InputError, suggest
 from penchant.evaluation.settings import EvalSettings
 from penchant.models import Model
+from penchant.models.base.time_settings import TimeSettings
 from penchant.training.devices import choose_device
 
 
@@ -98,7 +99,12 @@ class RunConfig:
         run = self.run.model_dump(exclude={"sweep", "name"}) | {"epochs": settings.pop("epochs", self.run.epochs)}
         for shared in settings.keys() & DataSettings.model_fields.keys():
             raise InputError(f"model.members: {shared} is shared by all members. Set data.{shared}.")
-        return RunConfig.from_keywords(settings.pop("model"), settings | {"eval": dict(self.evaluation)}, **run)
+        member = RunConfig.from_keywords(settings.pop("model"), settings | {"eval": dict(self.evaluation)}, **run)
+        shared = {
+            name: getattr(self.model.settings, name)
+            for name in TimeSettings.model_fields.keys() & member.model.open_settings
+        }
+        return member if member.model.handles_time else member.with_model(**shared)
 
 
 def _model_config(model: str | type[Model]) -> tuple[str, type[Model], dict[str, Any]]:

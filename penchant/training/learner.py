@@ -6,6 +6,7 @@ from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation.evaluator import Evaluator
 from penchant.models import Model
+from penchant.models.base.lifecycle import with_history
 from penchant.models.base.picking import pick_settings
 from penchant.training import testing
 from penchant.training.config import RunConfig
@@ -36,6 +37,10 @@ class Learner:
         epochs = self.epochs if self.config.model.stops_early else self.config.run.epochs
         model, self.epochs = fit_on_all_ranks(self.config, datamodule, epochs, self.watch(stage))
         return model
+
+    def with_history(self, model: Model, rows: Interactions) -> Model:
+        """The model, knowing later rows as well, but not trained on them."""
+        return with_history(model, rows)
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
         return testing.test(model, held_out, self.val, self.config.evaluation)

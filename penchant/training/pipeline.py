@@ -11,7 +11,6 @@ from penchant.errors import InputError
 from penchant.evaluation.held_out import evaluator_for
 from penchant.models import Ensemble
 from penchant.models.base.abilities import FoldIn
-from penchant.models.base.lifecycle import with_history
 from penchant.serving.recommender import Recommender
 from penchant.storage.model_file import Contents
 from penchant.training.blending import Blending
@@ -71,7 +70,7 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
 
     # Test. The validation rows came earlier, so they join each user's history, but are not trained on.
     if model and split and split.test:
-        model = model if split.test.by_fold_in else with_history(model, split.test.known)
+        model = model if split.test.by_fold_in else learner.with_history(model, split.test.known)
         metrics |= learner.test(model, split.test)
 
     # Refit on every row, with what validation chose.
@@ -85,7 +84,7 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
 
     # A test file was no part of any fit, so it tests the final model.
     if dataset.test:
-        model = model if config.run.refit or not validator else with_history(model, dataset.everything())
+        model = model if config.run.refit or not validator else learner.with_history(model, dataset.everything())
         metrics |= learner.test(model, holdout.test_file(dataset, model.data))
 
     # Save.

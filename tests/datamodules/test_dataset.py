@@ -70,7 +70,9 @@ def test_only_values_above_zero_and_the_minimum_are_likes():
 
 @pytest.mark.parametrize("method", ["random", "last"])
 def test_a_whole_holdout_takes_that_many_rows_of_each_user(method):
-    data = dataset(events(1).drop_duplicates(["user", "item"]), split=method, holdout=1)
+    data = dataset(
+        events(1).drop_duplicates(["user", "item"]).drop_duplicates(["user", "time"]), split=method, holdout=1
+    )
     split, counts = holdout.split(data, 0), data.everything().seen.counts
     assert split.test.rows.seen.counts.tolist() == (counts > 1).tolist()
     assert split.val.rows.seen.counts.tolist() == (counts > 2).tolist()

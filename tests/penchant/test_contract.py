@@ -26,15 +26,16 @@ MEMBERS = {
     "ratings": [{"model": "bayes", "factors": 8, "samples": 4}, {"model": "mf", "factors": 8}],
 }
 NAMES = sorted({path.stem for path in (CONF / "model").glob("*.yaml")} - {"ensemble"})
-NAMES += [f"ensemble of {kind}" for kind in MEMBERS]
+NAMES += [f"ensemble of {kind}" for kind in MEMBERS] + ["ials with time", "itemknn with time"]
 
 
 def train(name):
     settings = {"factors": 8} if defaults(f"model/{name.split()[0]}").get("factors") else {}
     labels = {"min_value": 3.5, "given_features": False} if name == "logistic" else {}
-    name, kind = name.partition(" of ")[::2]
+    settings |= {"half_life": "90d", "trend": 0.5, "trend_weight": 0.3} if name.endswith(" with time") else {}
+    name, kind = name.removesuffix(" with time").partition(" of ")[::2]
     settings |= {"members": MEMBERS[kind], "candidates": 20, "blender": "meta", "blend_folds": 0} if kind else {}
-    return penchant.fit(name, TRAIN, items=ITEMS, epochs=16, **settings, **labels)
+    return penchant.fit(name, TRAIN, items=ITEMS, epochs=16, repeats=False, **settings, **labels)
 
 
 @pytest.fixture(scope="module", params=NAMES)
@@ -42,6 +43,11 @@ def model(request):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("penchant.training.devices.has_gpu", lambda: False)
         return train(request.param)
+
+
+def fades(model):
+    """Whether its scores depend on everyone's recent rows."""
+    return model.metrics["model"] in ("trending", "repeat") or model.metrics["settings"]["trend"]
 
 
 def refuses(model, names, verb):
@@ -62,7 +68,8 @@ def test_lists_are_the_best_unseen_items_by_predict(model, time):
     assert lists.score.is_monotonic_decreasing
     assert lists.title.equals(lists["item"].str.upper())
     pairs = lists[["user", "item"]] if time is None else lists[["user", "item"]].assign(time=time)
-    np.testing.assert_allclose(model.predict(pairs).score, lists.score, atol=1e-4)
+    if time is None or not fades(model):
+        np.testing.assert_allclose(model.predict(pairs).score, lists.score, atol=1e-4)
 
 
 def test_filters_combine(model):
@@ -89,7 +96,7 @@ def test_a_list_does_not_depend_on_its_batch(model):
 def test_unknown_ids_get_a_labelled_fallback(model):
     first, second = model.recommend("stranger"), model.recommend(12345)
     assert first["item"].equals(second["item"])
-    assert set(first.source) <= {"popular", "item mean"}
+    assert set(first.source) <= {"trending", "popular", "item mean"}
     np.testing.assert_allclose(model.predict(first[["user", "item"]]).score, first.score)
     assert (
         len(set(model.predict([("ann", UNSEEN[0]), ("stranger", UNSEEN[0]), ("ann", "?"), ("stranger", "?")]).source))
@@ -113,7 +120,10 @@ def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
 def test_contributions_add_up(model):
     if refuses(model, ["ensemble"], lambda: model.explain("ann", UNSEEN[0])):
         return
-    parts, score = model.explain("ann", UNSEEN[0], time=NOW), model.predict([("ann", UNSEEN[0], NOW)]).score.item()
+    parts, score = (
+        model.explain("ann", UNSEEN[0], time=NOW),
+        model.recommend("ann", allow=UNSEEN[0], time=NOW).score.item(),
+    )
     total, scale = parts.contribution.sum(), getattr(model.model, "scale", None)
     if scale is not None:
         total = (
@@ -127,7 +137,7 @@ def test_contributions_add_up(model):
 @pytest.mark.parametrize("side", ["item", "user"])
 def test_similar_is_by_cosine_weighted_by_support(model, side):
     ids, asked = (model.items, UNSEEN[0]) if side == "item" else (model.users, "ann")
-    if refuses(model, ["popular", "bias"], lambda: model.similar(**{side: asked})):
+    if refuses(model, ["popular", "trending", "repeat", "bias"], lambda: model.similar(**{side: asked})):
         return
     if model.metrics["model"] in ("itemknn", "ease"):  # they keep lists of items, which their own tests check
         assert side == "item" or refuses(model, ["itemknn", "ease"], lambda: model.similar(user=asked))
@@ -145,13 +155,14 @@ def test_similar_is_by_cosine_weighted_by_support(model, side):
 
 def test_evaluate_drops_rows_that_were_trained_on(model):
     metrics = model.evaluate(LATER)
-    assert model.evaluate(pd.concat([LATER, TRAIN[:7]])) == metrics | {"repeats_dropped": 7}
+    share = {"repeat_share": 7 / (len(LATER) + 7)} if model.model.feedback == "implicit" else {}
+    assert model.evaluate(pd.concat([LATER, TRAIN[:7]])) == metrics | {"repeats_dropped": 7} | share
     assert np.isfinite(list(metrics.values())).all()
 
 
 def test_an_update_takes_new_rows_users_and_items(model):
     rows = pd.concat([LATER, ANNS.assign(user="twin"), ANNS[:1].assign(item="new song")])
-    if refuses(model, ["popular", "ensemble"], lambda: model.update(rows)):
+    if refuses(model, ["popular"], lambda: model.update(rows)):
         return
     before, newer = model.predict(TRAIN).score, model.update(rows)
     assert len(newer.model.data) == len(TRAIN) + len(rows)
@@ -167,7 +178,7 @@ def test_forgetting_removes_a_user_and_leaves_the_others_as_they_were(model, tmp
     assert user.encode() not in (tmp_path / "smaller").read_bytes()
     assert len(smaller.model.data) == len(others)
     assert "model" not in set(smaller.recommend("ann").source)
-    if model.metrics["model"] != "popular":
+    if model.metrics["model"] != "popular" and not fades(model) and not getattr(model.model, "time_features", None):
         sizes = [sum(map(torch.numel, each.model.parameters())) for each in (smaller, model)]
         assert sizes[0] < sizes[1] or sizes == [0, 0] or model.metrics["model"] == "sasrec"  # no weights of a user
         np.testing.assert_allclose(smaller.predict(others).score, model.predict(others).score, atol=1e-5)
@@ -194,7 +205,9 @@ def test_an_audience_is_the_best_users_by_predict(model):
 
 
 def test_exported_vectors_rank_alike_in_faiss(model, tmp_path):
-    if refuses(model, ["neighbors", "svdfeature", "itemknn", "ease", "ensemble"], lambda: model.export(tmp_path)):
+    if refuses(
+        model, ["neighbors", "svdfeature", "itemknn", "ease", "repeat", "ensemble"], lambda: model.export(tmp_path)
+    ):
         return
     model.export(tmp_path)
     users, items = (pd.read_parquet(tmp_path / f"{side}s.parquet").set_index(side).vector for side in ("user", "item"))

@@ -9,6 +9,8 @@ data:
   split: none
 epochs: 180
 model:
+  half_life: false
+  trend: false
   factors: 64
   candidates: 96
   learning_rate: 0.04

@@ -8,6 +8,8 @@ defaults:
 data:
   split: random
 model:
+  half_life: false
+  trend: false
   blender: meta
   candidates: 60
   members:

@@ -9,6 +9,8 @@ data:
   split: none
 epochs: 4
 model:
+  half_life: false
+  trend: false
   factors: 1024
   confidence: linear
   alpha: 30

@@ -9,6 +9,8 @@ data:
   split: none
 epochs: 280
 model:
+  half_life: false
+  trend: false
   factors: 64
   temperature: 0.075
   negative_weight: 1.2

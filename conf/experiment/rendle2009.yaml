@@ -4,6 +4,8 @@ defaults:
   - override /model: bpr
 
 model:
+  half_life: false
+  trend: false
   sampler: uniform
   candidates: 1
   averaging: false

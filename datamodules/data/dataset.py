@@ -12,6 +12,7 @@ import torch
 
 from penchant.datamodules.data import synthetic
 from penchant.datamodules.data.cores import k_core
+from penchant.datamodules.data.demo import play_log
 from penchant.datamodules.data.downloads import with_downloads
 from penchant.datamodules.data.feedback import apparent_feedback, are_counts
 from penchant.datamodules.data.ids import Ids
@@ -104,11 +105,10 @@ class Dataset:
 
     def _demo(self) -> tuple[Reading, ItemReading]:
         service, settings = synthetic.generate(), self.settings.model_copy(update={"format": "table"})
-        events = service.events()
         if self.feedback == "labels" and settings.min_value is None:
             settings = settings.model_copy(update={"min_value": 3.5})
-        value = events.plays if self.feedback == "implicit" else events.rating
-        reading = read(events[["user", "item", "time"]].assign(value=value), settings, self.feedback)
+        rows = play_log() if self.feedback == "implicit" else service.events().drop(columns="plays")
+        reading = read(rows, settings, self.feedback)
         return replace(reading, label=DEMO, notes=Notes()), read_items(service.item_table(), settings)
 
     def _read(self, source: Any) -> Reading:

@@ -1,4 +1,4 @@
-"""A generated music service: the demo data, the planted effects in tests and the large benchmark shapes.
+"""A generated music service: the demo's ratings and items, the effects that tests plant, and the benchmarks' shapes.
 
 Genres hold artists, artists hold albums and albums hold tracks. Each listener follows a few scenes
 (runs of similar artists), listens in bursts, and rates by taste plus the chosen `Effects`.
@@ -11,6 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy import ndarray
 
+from penchant.datamodules.data.durations import DAY
+
 GENRES = "Ambient Blues Country Disco Folk Funk Jazz Metal Punk Reggae Soul Techno".split()
 FIRST_NAMES = "ada ann bo cai dev eli fay gus hal ida jo kit lou max nia oz pia raj sam tia uma vic wen zoe".split()
 ADJECTIVES = """Amber Bitter Broken Copper Crimson Distant Electric Faded Frozen Gentle Golden Hidden Hollow Idle
@@ -19,7 +21,7 @@ NOUNS = """Anchor Arrow Bridge Canyon Cinder Comet Echo Ember Feather Garden Har
     Monsoon Orchard Parade Pilot Raven River Satellite Signal Station Summer Thunder Tower Valley Window""".split()
 TRACKS_PER_ALBUM, ALBUMS_PER_ARTIST, ARTISTS_PER_SCENE = 5, 2, 4
 ITEMS_PER_ARTIST = 1 + ALBUMS_PER_ARTIST * (1 + TRACKS_PER_ALBUM)
-TASTES, DAY, DAYS, BURST = 6, 86_400, 720, 5
+TASTES, DAYS, BURST = 6, 720, 5
 OPENING_DAY = 1_672_531_200  # 2023-01-01 UTC
 
 
@@ -50,13 +52,13 @@ class MusicService:
     traits: ndarray  # (items, TASTES)
 
     def events(self) -> pd.DataFrame:
-        listeners, titles = _listener_names(self.users.max() + 1), _titles(len(self.traits))
+        listeners, titles = listener_names(self.users.max() + 1), item_titles(len(self.traits))
         columns = {"plays": self.plays, "rating": self.ratings, "time": self.times}
         return pd.DataFrame({"user": listeners[self.users], "item": titles[self.items], **columns})
 
     def item_table(self) -> pd.DataFrame:
         ids = np.arange(len(self.traits))
-        titles, place = _titles(len(ids)), ids % ITEMS_PER_ARTIST
+        titles, place = item_titles(len(ids)), ids % ITEMS_PER_ARTIST
         on_album = (place - 1) % (1 + TRACKS_PER_ALBUM)
         return pd.DataFrame(
             {
@@ -131,11 +133,11 @@ def _genre(ids: ndarray, items: int) -> ndarray:
     return ids // ITEMS_PER_ARTIST * len(GENRES) // -(-items // ITEMS_PER_ARTIST)
 
 
-def _listener_names(count: int) -> ndarray:
+def listener_names(count: int) -> ndarray:
     return np.array([f"{FIRST_NAMES[n % len(FIRST_NAMES)]}{n // len(FIRST_NAMES) or ''}" for n in range(count)])
 
 
-def _titles(count: int) -> ndarray:
+def item_titles(count: int) -> ndarray:
     phrases = np.random.default_rng(0).permutation([" ".join(words) for words in product(ADJECTIVES, NOUNS)])
     titles = []
     for item in range(count):

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 
 from penchant import kernels
+from penchant.datamodules.data.durations import DAY
 from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import Sparse
-from penchant.models.terms.time import DAY
 from penchant.models.terms.timeline import Timeline
 
 NEIGHBORS, ITEM_FEATURES = 20, 32

@@ -6,11 +6,11 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.data.durations import DAY
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
 from penchant.models.terms.settings import TermSettings
-from penchant.models.terms.time import DAY
 
 
 class Neighbors(RatingTerm, name="neighbors"):

@@ -5,11 +5,10 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
+from penchant.datamodules.data.durations import DAY
 from penchant.datamodules.data.interactions import Interactions
 from penchant.models.terms.base import BIN_BITS, Feature, Query, Term, item_key, user_key
 from penchant.models.terms.settings import TermSettings
-
-DAY = 86_400
 
 
 class TimeTerm(Term):

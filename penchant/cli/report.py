@@ -22,7 +22,7 @@ def shown_metrics(cutoffs: list[int]) -> list[str]:
         f"{name}@{k}" for k in others for name in ("ndcg", "recall")
     ]
     reach = [f"coverage@{first}", f"popularity_bias@{first}"]
-    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats", "new_users")]
+    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats")]
     return ["rmse", "mae", "log_loss", *ranking, *segments, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
 
@@ -75,7 +75,13 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
         console.print(f"Every item ranked for {counted(test['users'], 'user')}; {sampled}.")
         if users:
-            console.print(f"{users} with no earlier rows are measured apart, as new_users.")
+            name = f"ndcg@{metrics['eval']['k'][0]}"
+            theirs = (
+                f" On the list that strangers get, their {name} is {test[key]:.4f}."
+                if (key := f"new_users/{name}") in test
+                else ""
+            )
+            console.print(f"Left out: {users} with no earlier rows.{theirs}")
         if share := test.get("repeat_share"):
             fate = "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."
             console.print(f"{share:.0%} of the test pairs are repeats. {fate}")

@@ -22,8 +22,8 @@ class BPR(FeatureFactorModel, name="bpr"):
 
         −ln σ(p_u·q_i − p_u·q_j) + ½ (λ_user ‖p_u‖² + λ_positive ‖q_i‖² + λ_negative ‖q_j‖²)
 
-    With several candidates for j, the one that the model scores highest is used. With features x, each epoch also
-    charges each item and user `feature_strength` · ½ ‖q − xW‖².
+    With several candidates for j, the one that the model scores highest is used. With features x, λ shrinks factors
+    towards `feature_strength` · xW, and not towards 0.
     """
 
     class Settings(FeatureFactorModel.Settings):
@@ -32,7 +32,7 @@ class BPR(FeatureFactorModel, name="bpr"):
         negative_regularization: Automatic[NonNegativeFloat]
         sampler: Sampler
         candidates: Automatic[Annotated[int, Field(ge=1, le=1024)]]
-        feature_strength: NonNegativeFloat = 1
+        feature_strength: Annotated[float, Field(ge=0, le=1)] = 0.8
 
     settings: Settings
     distributes = "merging"
@@ -50,13 +50,21 @@ class BPR(FeatureFactorModel, name="bpr"):
         margins = self.score(users, positives) - self.score(users, negatives)
         rows = self.user_factors[users], self.item_factors[positives], self.item_factors[negatives]
         penalty = sum(strength * row.square().sum() for strength, row in zip(self.regularization, rows, strict=True))
-        return -logsigmoid(margins).sum() + penalty / 2 + self.feature_distance(self.feature_charge(batch))
+        reward = sum((factors * pull).sum() for factors, pull in self.feature_pulls(batch))
+        return -logsigmoid(margins).sum() + penalty / 2 - reward
 
-    def feature_charge(self, batch: Triples) -> float:
-        return self.settings.feature_strength * len(batch) / len(self.data.positives.indices)
+    def feature_pulls(self, batch: Triples) -> Iterator[tuple[Tensor, Tensor]]:
+        """Each table with features, and λ·xW for each row, times how often the batch is expected to touch that row."""
+        share = self.data.once(self.settings.feature_strength * len(batch) / len(self.data.positives.indices))
+        for_user, for_positive, for_negative = self.regularization
+        for side, prior in self.priors.items():
+            counts = self.data.positives.counts if side == "user" else self.data.popularity
+            shrinkage = for_user * counts if side == "user" else for_positive * counts + for_negative * counts.mean()
+            yield self.factors_of(side), (share * shrinkage * prior.is_trained)[:, None] * prior.means
 
     def fused_step(self, batch: Triples) -> float | Tensor:
-        self.pull_to_features(self.learning_rate * self.feature_charge(batch))
+        for factors, pull in self.feature_pulls(batch):
+            factors.add_(pull, alpha=self.learning_rate)
         return kernels.pairwise_sgd(
             self.user_factors,
             self.item_factors,

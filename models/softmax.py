@@ -17,6 +17,7 @@ from penchant.models.base.features import FeatureFactorModel
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
+COLD_LENGTH = 0.8  # about the cosine between a trained vector and the one that its features predict
 MASKED = -70.0  # finite, for a user who has every negative among their positives
 
 
@@ -44,7 +45,7 @@ class Softmax(FeatureFactorModel, name="softmax"):
         negatives: PositiveInt
         dropout: Annotated[float, Field(ge=0, lt=1)]
         batch_size: Automatic[PositiveInt]
-        feature_strength: NonNegativeFloat = 10
+        feature_strength: NonNegativeFloat = 40
 
     settings: Settings
     datamodule = PairsDataModule
@@ -52,12 +53,11 @@ class Softmax(FeatureFactorModel, name="softmax"):
     default_epochs, patience, initial_norm = 60, 12, 0.8
 
     def directions(self, side: Side, rows: Tensor | slice = slice(None)) -> Tensor:
-        """Unit vectors. One that comes from features alone is a mean of such, and shorter the less they agree."""
-        factors = self.factors_of(side)[rows]
-        if side not in self.priors:
-            return normalize(factors)
-        shortest = torch.where(self.priors[side].is_cold[rows, None], 1, 1e-12)
-        return factors / factors.norm(dim=1, keepdim=True).maximum(shortest)
+        """Unit vectors. One that comes from features alone is a guess, and is shortened."""
+        units = normalize(self.factors_of(side)[rows])
+        return (
+            units.where(~self.priors[side].is_cold[rows, None], COLD_LENGTH * units) if side in self.priors else units
+        )
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return (self.directions("user", users) * self.directions("item", items)).sum(-1)

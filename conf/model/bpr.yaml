@@ -9,7 +9,7 @@ learning_rate: null            # null is 0.05 / candidates^0.25, or 0.005 for a 
 averaging: null                # keep a running average of the weights; null does with several candidates
 optimizer: fused               # or a torch optimiser, such as adam
 features: true                 # learn from data.items and data.users
-feature_strength: 1            # how hard factors are drawn to those that features predict
+feature_strength: 0.8          # λ shrinks factors towards this share of those that features predict
 feature_regularization: 0.3  # of the regression from features to factors
 half_life: null  # of a user's history, such as 30d, or positions; null picks on validation, and false is off
 trend: null      # how much rising items gain, from 0 to 1; likewise

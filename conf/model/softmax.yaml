@@ -9,7 +9,7 @@ learning_rate: 0.02
 batch_size: null       # interactions; null is a 32nd of them
 averaging: true        # keep a running average of the weights
 features: true         # learn from data.items and data.users
-feature_strength: 10   # how hard factors are drawn to those that features predict
+feature_strength: 40   # how hard factors are drawn to those that features predict
 feature_regularization: 0.3  # of the regression from features to factors
 half_life: null  # of a user's history, such as 30d, or positions; null picks on validation, and false is off
 trend: null      # how much rising items gain, from 0 to 1; likewise

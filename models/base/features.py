@@ -159,15 +159,6 @@ class FeatureFactorModel(FactorModel):
         ridge = self.settings.feature_regularization * float(importance[importance > 0].mean())
         return self.factors_of(side), importance, ridge
 
-    def feature_distance(self, share: float) -> Tensor | float:
-        """Both sides' `FeaturePrior.distance`, as much of it as falls to that share of an epoch."""
-        return share * sum(prior.distance(self.factors_of(side)) for side, prior in self.priors.items())
-
-    def pull_to_features(self, step: float) -> None:
-        """A gradient step of that length on `feature_distance(1)`, which never overshoots."""
-        for side, prior in self.priors.items():
-            self.factors_of(side).lerp_(prior.means, self.data.once(prior.is_trained[:, None] * min(step, 1.0)))
-
     def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
         super().on_train_batch_end(outputs, batch, batch_idx)
         if batch_idx + 1 == self.trainer.num_training_batches:  # `on_train_epoch_end` comes after validation
@@ -195,7 +186,8 @@ class FeatureFactorModel(FactorModel):
         sides: list[tuple[Side, int, Tensor]] = [("item", item, users[user]), ("user", user, items[item])]
         for side, row, partner in sides:
             if side in self.priors and self.priors[side].is_cold[row]:
-                parts = self.priors[side].parts(row, partner)
+                vector, factors = (items if side == "item" else users)[row], self.factors_of(side)[row]
+                parts = self.priors[side].parts(row, partner * vector.norm() / factors.norm().clamp(min=1e-12))
                 return parts | {"remainder": float(users[user] @ items[item]) - sum(parts.values())}
         return self.explain_by_history(user, item)
 

@@ -90,16 +90,19 @@ def test_an_exact_step_of_ials_zeroes_the_gradient_of_its_loss_with_features():
     assert model.user_factors.grad.norm() < 1e-3 * model.item_factors.grad.norm()
 
 
-def test_bpr_steps_down_the_gradient_of_its_distance_from_the_features():
-    model = untrained("bpr", ROWS, **TABLES)
-    model.priors["item"].weights.normal_()
+def test_a_short_step_of_bpr_follows_the_gradient_of_its_loss_with_features():
+    model = untrained("bpr", ROWS, candidates=1, learning_rate=1e-3, regularization=0.5, **TABLES)
+    for prior in model.priors.values():
+        prior.weights.normal_()
     model.clear_caches()
-    model.feature_distance(1).backward()
-    expected = model.item_factors.detach() - 0.1 * model.item_factors.grad
+    [batch] = loader(model).batches(epoch=0)
+    model.loss(batch).backward()
+    before = [table.detach().clone() for table in model.parameters()]
     with torch.no_grad():
-        model.pull_to_features(0.1)
-    torch.testing.assert_close(model.item_factors.detach(), expected)
-    assert all(batch.negatives.max() < 60 for batch in loader(model).batches(epoch=0))
+        model.fused_step(batch)
+    for old, table in zip(before, model.parameters(), strict=True):
+        assert ((old - table) / 1e-3 - table.grad).norm() < 0.05 * table.grad.norm()
+    assert batch.negatives.max() < 60
 
 
 def test_features_can_be_switched_off():

@@ -24,7 +24,12 @@ from penchant.errors import InputError
 
 
 def read(
-    source: Any, settings: DataSettings, feedback: Feedback, every_row: bool = False, any_unrated: bool = False
+    source: Any,
+    settings: DataSettings,
+    feedback: Feedback,
+    every_row: bool = False,
+    any_unrated: bool = False,
+    many_guests: bool = False,
 ) -> Reading:
     """Read interactions.
 
@@ -34,11 +39,13 @@ def read(
         feedback: What the model learns from. Ratings and labels need a column of values.
         every_row: Whether to refuse a row with no user, item or time, where it would otherwise be dropped.
         any_unrated: Whether to accept blank values in half of the rows or more, as in one person's diary.
+        many_guests: Whether to accept any share of rows with no user, short of all, as in one day of a shop's orders.
 
     Returns:
         The rows and their ids, with notes on how they were read.
     """
-    reading = settle_unrated(_read_format(source, settings, feedback, every_row), settings, feedback, any_unrated)
+    reading = _read_format(source, settings, feedback, every_row, many_guests)
+    reading = settle_unrated(reading, settings, feedback, any_unrated)
     values = reading.rows.values
     if feedback == "implicit":
         return reading
@@ -66,14 +73,16 @@ def refuse_unused_columns(settings: DataSettings) -> None:
             )
 
 
-def _read_format(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool) -> Reading:
+def _read_format(
+    source: Any, settings: DataSettings, feedback: Feedback, every_row: bool, many_guests: bool
+) -> Reading:
     if hasattr(source, "tocoo"):
         return _read_matrix(source)
     if settings.format in ("adjacency", "sequences", "kddcup") and hasattr(source, "__arrow_c_stream__"):
         raise InputError(f"data.format={settings.format} is for text files. For a table, set data.format=table.")
     match settings.format:
         case "table":
-            return read_pairs(source, settings, feedback, every_row)
+            return read_pairs(source, settings, feedback, every_row, many_guests)
         case "wide":
             return read_wide(source, settings, feedback)
         case "adjacency" | "sequences":

@@ -1,6 +1,7 @@
 """`data.format=table`: a row for each interaction, with a user, an item, and perhaps a value, a time and an event."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -20,14 +21,16 @@ from penchant.datamodules.reading.table import MANY_ROWS, Table, for_each_column
 MOST_BLANK_IDS, MOST_BLANK_TIMES = 0.5, 0.05
 
 
-def read_pairs(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool) -> Reading:
+def read_pairs(source: Any, settings: DataSettings, feedback: Feedback, every_row: bool, many_guests: bool) -> Reading:
     """A few rows with no user, item or time are dropped, unless `every_row` is needed. A blank value is NaN."""
     table = open_table(source, settings)
     roles = pair_roles(table, settings.columns, needs_values=feedback != "implicit")
     cells = cells_of(table, roles)
     count = len(cells["user"].column)
     (users, user_numbers), (items, item_numbers) = for_each_column(
-        Cells.ids if every_row else _ids_with_few_blanks, [cells.pop("user"), cells.pop("item")], count
+        Cells.ids if every_row else partial(_ids_with_few_blanks, many_guests),
+        [cells.pop("user"), cells.pop("item")],
+        count,
     )
     _release_memory(count)
     refuse_events_as_ids(table, settings.columns, roles, {"user": users, "item": items}, count)
@@ -67,9 +70,9 @@ def column_notes(table: Table, roles: dict[str, int]) -> Notes:
     )
 
 
-def _ids_with_few_blanks(cells: Cells) -> tuple[Any, ndarray]:
+def _ids_with_few_blanks(many_guests: bool, cells: Cells) -> tuple[Any, ndarray]:
     ids, numbers = cells.ids_or_blanks()
-    if (blank := numbers < 0).mean() >= MOST_BLANK_IDS:
+    if (blank := numbers < 0).mean() >= (1 if many_guests and cells.role == "user" else MOST_BLANK_IDS):
         remedy = f"Set data.columns.{cells.role} if this is the wrong column, or else remove those rows"
         cells.refuse(blank, f"is not an id. {remedy}", remedy)
     return ids, numbers

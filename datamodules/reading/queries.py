@@ -71,7 +71,7 @@ def read_more(
         reading = _first_reading(
             source,
             trained,
-            partial(read, feedback=feedback, every_row=every_row, any_unrated=visitor),
+            partial(read, feedback=feedback, every_row=every_row, any_unrated=visitor, many_guests=True),
             visitor,
             columns,
         )

@@ -43,7 +43,7 @@ def parse_times(text: pd.Series, day_first: bool | None) -> Parsed[bool]:
 
 def seconds_of(moments: pd.Series) -> ndarray:
     """Datetimes as Unix seconds."""
-    return np.array((pd.to_datetime(moments, utc=True) - pd.Timestamp(0, tz="UTC")).dt.total_seconds(), np.float64)
+    return np.array((pd.to_datetime(moments, utc=True) - pd.Timestamp("1970", tz="UTC")).dt.total_seconds(), np.float64)
 
 
 def epoch_seconds(numbers: ndarray) -> ndarray:

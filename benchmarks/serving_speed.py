@@ -36,6 +36,15 @@ def single_lists() -> None:
         print_race(f"{CALLS} calls for {title}, 290,000 items", side_by_side(calls, 3), lambda _: "")
 
 
+def filtered_lists() -> None:
+    """Everybody's lists, when a rule keeps a random share of the items."""
+    train, _ = play_matrices("music")
+    items = pd.DataFrame({"item": range(train.shape[1]), "price": np.random.default_rng(0).random(train.shape[1])})
+    ours = penchant.fit("ials", train, items=items, epochs=6)
+    calls = {f"{share:.0%} kept": partial(ours.recommend, where={"price": {"max": share}}) for share in (0.01, 0.9)}
+    print_race("recommend for all, music", side_by_side({"penchant": ours.recommend} | calls, 3), lambda _: "")
+
+
 def predictions(train: pd.DataFrame) -> None:
     ours, theirs = penchant.fit("mf", train, epochs=5), surprise_fit(surprise.SVD, train, n_factors=64, n_epochs=1)()
     random = np.random.default_rng(0)
@@ -61,6 +70,7 @@ def updates(train: pd.DataFrame, test: pd.DataFrame) -> None:
 
 if __name__ == "__main__":
     single_lists()
+    filtered_lists()
     ratings, later = events("small")
     predictions(ratings[["user", "item", "rating"]])
     updates(ratings, later)

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import signal
 import socket
@@ -8,7 +9,8 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import httpx2
 import pandas as pd
@@ -21,6 +23,7 @@ from playwright.sync_api import expect, sync_playwright
 from schemathesis.checks import not_a_server_error
 
 import penchant
+from penchant.cli import commands
 from penchant.datamodules.data.synthetic import generate
 from penchant.serving.http import schemas
 from penchant.serving.http.app import create_app
@@ -218,6 +221,40 @@ def test_sigterm_lets_a_running_request_finish(model, tmp_path):
         connection.sendall(body)
         assert b'"rank":10' in connection.makefile("rb").read() and process.wait() == 0
     assert not list(tmp_path.glob("penchant-serve-*"))
+
+
+def test_the_manual_goes_from_an_export_to_a_server_with_rules(tmp_path, monkeypatch):
+    """On a generated export, with the real one's columns and the ids that the manual names."""
+    monkeypatch.chdir(tmp_path)
+    rows = generate(users=200, items=130, events=6000).events().sample(frac=1, random_state=0, ignore_index=True)
+    users, items = (rows[side].factorize()[0] for side in ("user", "item"))
+    export = {
+        "StockCode": pd.Series(items).replace(dict(enumerate(["85123A", 71053, 22834, 22804, 21733]))),
+        "Description": rows["item"],
+        "Quantity": rows.plays,
+        "InvoiceDate": pd.Timestamp("2011-10-01") + pd.to_timedelta(rows.index // 100, "D"),
+        "UnitPrice": items % 25,
+        "CustomerID": pd.Series(users).replace({0: 17850, 1: 13047}).mask((rows.index >= 5900) & (rows.index % 3 > 0)),
+    }
+    pd.DataFrame(export).to_csv("retail.csv.gz", index=False)
+    manual, names, answers = (Path(__file__).parents[2] / "docs/serving.md").read_text(), {}, []
+    address = None
+    with ExitStack() as servers:
+        for language, code in re.findall(r"```(\w+)\n(.*?)```", manual, re.DOTALL):
+            if language == "python":
+                exec(code, names)
+            for words in map(shlex.split, code.splitlines()) if language == "sh" else ():
+                if words[0] == "curl":
+                    url = words[1].replace("http://localhost:8000", address)
+                    answers.append(httpx2.post(url, json=json.loads(words[-1]), trust_env=False))
+                elif words[1] == "serve":
+                    _, address = servers.enter_context(running_server(tmp_path / words[2], *words[3:-2]))
+                else:
+                    commands.app(words[1:], standalone_mode=False)
+    lists = pd.read_parquet("top10.parquet").merge(pd.read_csv("products.csv"), left_on="item", right_on="StockCode")
+    assert len(lists) == 10 * rows.user.nunique() and lists.price.max() == 20
+    assert lists.groupby(["user", "kind"]).size().max() == 2
+    assert [len(answer.json()["results"]) for answer in answers] == [5, 10, 1]
 
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")

@@ -2,16 +2,21 @@ import re
 import shlex
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
 
 from penchant.cli import commands
+from penchant.datamodules.data.demo import play_log
+from penchant.evaluation.ranking_metrics import RANKING_METRICS
+from penchant.models.terms import Term
 
-GUIDE = Path(__file__).parents[2] / "docs/guide.md"
+DOCS = Path(__file__).parents[2] / "docs"
 
 
-def test_the_guides_examples_run(service, tmp_path, monkeypatch):
+@pytest.fixture(autouse=True)
+def inputs(service, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
     events = service.events()
@@ -24,8 +29,25 @@ def test_the_guides_examples_run(service, tmp_path, monkeypatch):
         "tracks.csv", index=False
     )
 
-    names = {}
-    for language, file, code in re.findall(r'```(\w+)(?: title="(.*?)")?\n(.*?)```', GUIDE.read_text(), re.DOTALL):
+    orders = play_log(users=300, items=130, plays=12_000)
+    orders = pd.DataFrame(
+        {
+            "InvoiceNo": orders.index,
+            "StockCode": orders["item"],
+            "Quantity": 1 - 2 * (orders.index % 50 == 0),
+            "InvoiceDate": pd.to_datetime(orders.time, unit="s"),
+            "CustomerID": orders.user.where(orders.index % 9 > 0),
+        }
+    ).sort_values("InvoiceDate")
+    orders[:-50].to_csv("orders.csv", index=False)
+    orders[-50:].to_csv("new_orders.csv", index=False)
+
+
+def run_examples(page, monkeypatch):
+    names = {"__name__": page}
+    for language, file, code in re.findall(
+        r'```(\w+)(?: title="(.*?)")?\n(.*?)```', (DOCS / page).read_text(), re.DOTALL
+    ):
         if file:
             Path(file).parent.mkdir(parents=True, exist_ok=True)
             Path(file).write_text(code)
@@ -37,5 +59,16 @@ def test_the_guides_examples_run(service, tmp_path, monkeypatch):
                 with pytest.raises(SystemExit) as stop:
                     commands.main()
                 assert not stop.value.code, line
-    assert len(pd.read_parquet("top10.parquet")) == 10 * events.user.nunique()
+
+
+def test_the_guides_examples_run(service, monkeypatch):
+    run_examples("guide.md", monkeypatch)
+    assert len(pd.read_parquet("top10.parquet")) == 10 * service.events().user.nunique()
     assert len(pd.read_csv("scores.csv")) == 5
+    assert len(pd.read_parquet("next_week.parquet")) > 2500
+
+
+def test_the_extensions_run(monkeypatch, capsys):
+    with patch.dict(Term.registry), patch.dict(RANKING_METRICS):  # which the examples add to
+        run_examples("extending.md", monkeypatch)
+    assert 0 < float(capsys.readouterr().out.split()[-1]) < 1

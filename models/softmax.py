@@ -49,7 +49,6 @@ class Softmax(FeatureFactorModel, name="softmax"):
 
     settings: Settings
     datamodule = PairsDataModule
-    distributes, merges_per_epoch = "merging", 4
     default_epochs, patience, initial_norm = 60, 12, 0.8
 
     def directions(self, side: Side, rows: Tensor | slice = slice(None)) -> Tensor:

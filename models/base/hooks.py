@@ -106,7 +106,8 @@ class Hooks(LightningModule):
         data, loader = self._model.data, self._datamodule.train_loader
         assert loader is not None
         self.examples_in_epoch = data.total(loader.examples * batches / len(loader))
-        loss = data.total(float(self._loss_sum)) / self.examples_in_epoch
+        loss_sum = self.trainer.strategy.reduce(torch.as_tensor(self._loss_sum))  # under DDP, the ranks' mean
+        loss = data.total(float(loss_sum)) / self.examples_in_epoch
         if not loss < self.loss_limit:
             raise Diverged(f"Training diverged, to a loss of {loss:.3g}. {self.divergence_remedy()}")
         self._log_by_epoch({"train/loss": loss})
@@ -138,6 +139,7 @@ class Hooks(LightningModule):
         with self._scoring():
             self._pick_settings_if_due(evaluator)
             measured = evaluator.measure(scorer_for(self._model, self._datamodule.val))
+        measured = self.trainer.strategy.broadcast(measured)  # so that all ranks stop at the same epoch
         metrics = {f"val/{name}": value for name, value in measured.items()}
         if self.trainer.state.fn != "fit":
             self.log_dict(metrics, batch_size=1)

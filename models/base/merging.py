@@ -8,6 +8,7 @@ from torch import Tensor
 
 from penchant.kernels import ranks
 
+MERGES_PER_EPOCH = 8
 SETTLING = 0.02  # about the share of the way to its best value that one SGD step takes a row
 
 
@@ -33,16 +34,12 @@ def merge(table: Tensor, rows: Tensor, before: Tensor, steps: Tensor | None) -> 
 class Merging(Callback):
     """Ranks may have unequal numbers of batches, so merges fall at equal shares of the epoch."""
 
-    def __init__(self, per_epoch: int) -> None:
-        self.per_epoch = per_epoch
-
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.tables = []
         for name, table in module.named_parameters():
             rows = (module.owners(name) < 0).nonzero().squeeze(1)
             if table.requires_grad and len(rows):
-                counted = module.fused and name.startswith("item_")
-                steps = module.data.item_counts / self.per_epoch if counted else None
+                steps = module.data.item_counts / MERGES_PER_EPOCH if name.startswith("item_") else None
                 self.tables.append((table.detach(), rows, table.detach()[rows], steps))
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
@@ -50,11 +47,11 @@ class Merging(Callback):
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, number: int) -> None:
         """All merges but one precede the last batch, in which the ranks add up their losses."""
-        self._merge_until((number + 1) * self.per_epoch // int(trainer.num_training_batches) - 1)
+        self._merge_until((number + 1) * MERGES_PER_EPOCH // int(trainer.num_training_batches) - 1)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.is_last_batch:
-            self._merge_until(self.per_epoch)
+            self._merge_until(MERGES_PER_EPOCH)
 
     def _merge_until(self, due: int) -> None:
         while self.done < due:

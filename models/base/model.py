@@ -18,6 +18,7 @@ from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.source import Source, from_checkpoint, to_checkpoint
 from penchant.datamodules.triples import TriplesDataModule
 from penchant.errors import InputError
+from penchant.kernels import ranks
 from penchant.models.base import subclassing
 from penchant.models.base.hooks import Hooks
 from penchant.models.base.optimizers import optimizer_name
@@ -60,9 +61,8 @@ class Model(Hooks):
     stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
     update_share = 1 / 8  # an update trains for this share of the first training's epochs
 
-    # How several ranks train it: each solves its own rows exactly, or each descends and they merge their changes.
+    # How ranks share a fused kernel's work: each solves its own rows, or each descends and they merge their changes.
     distributes: ClassVar[Literal["solving", "merging"] | None] = None
-    merges_per_epoch = 8
 
     settings: Settings
     data: Interactions  # the training rows, from `attach` on
@@ -232,7 +232,7 @@ class Model(Hooks):
         self.to(self.data.values.device)  # Lightning has moved the weights to the host, but not the rows
         if stage == "fit":
             self.clear_caches()
-        if self.trainer.world_size > 1 and multiprocessing.parent_process():
+        if self.trainer.world_size > 1 and multiprocessing.parent_process() and not ranks.groups:
             # Under ddp_spawn only the state dict returns to the main process, whose model has no data yet.
             self.register_state_dict_post_hook(lambda model, state, *_: model.on_save_checkpoint(state))
 

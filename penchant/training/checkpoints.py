@@ -21,20 +21,17 @@ STOPS = signal.SIGINT, signal.SIGTERM
 
 
 class CheckpointFile(TorchCheckpointIO):
-    """Whole or absent, and on the first rank's disk alone. Lightning's own holds two more copies in memory."""
+    """A file that is whole or absent, and only on the first rank's disk.
+
+    Lightning's own plugin holds two more copies in memory, and needs a disk that all ranks share.
+    """
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        ours, *others = (
-            (ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))) or [{}])
-            if ranks.count() > 1
-            else [checkpoint]
-        )
-        if ours:
-            with replacing(Path(path)) as draft, draft.open("wb") as file:
-                try:
-                    torch.save(ours | {"other_ranks": others}, file)
-                except RuntimeError as error:  # how torch reports a full disk
-                    raise error.__context__ or error from None
+        with replacing(Path(path)) as draft, draft.open("wb") as file:
+            try:
+                torch.save(checkpoint | {"ranks": ranks.count()}, file)
+            except RuntimeError as error:  # how torch reports a full disk
+                raise error.__context__ or error from None
 
     def load_checkpoint(self, path: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         if ranks.rank():
@@ -45,11 +42,20 @@ class CheckpointFile(TorchCheckpointIO):
             raise InputError(
                 f"{path} is damaged. Delete it, and resume=true repeats that fit from its start."
             ) from None
-        if len(others := checkpoint.pop("other_ranks")) != ranks.count() - 1:
+        others = checkpoint.pop("other_ranks", None) or [checkpoint] * (checkpoint.pop("ranks", 1) - 1)
+        if len(others) != ranks.count() - 1:
             raise InputError(f"{path} is of a job with {len(others) + 1} ranks. Resume it with as many.")
         for rank, state in enumerate(others, 1):
             ranks.send(state, rank)
         return checkpoint
+
+
+class CheckpointOfEachRank(CheckpointFile):
+    """Ranks that train on shards differ in their state, so the file holds each one's. Under DDP they are all alike."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        if states := ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))):
+            super().save_checkpoint(states[0] | {"other_ranks": states[1:]}, path)
 
 
 class Checkpoint(Callback):
@@ -63,9 +69,10 @@ class Checkpoint(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         trainer.should_stop, self.saved_at, self.is_saved = self.finished, monotonic(), self.path.exists()
-        if ranks.rank() == 0 and threading.current_thread() is threading.main_thread():
+        if threading.current_thread() is threading.main_thread():
             for stop in STOPS:
-                signal.signal(stop, self._asked_to_stop)  # the end of the fit puts the old ones back
+                # The first rank decides for all. The end of the fit puts the old handlers back.
+                signal.signal(stop, signal.SIG_IGN if ranks.rank() else self._asked_to_stop)
 
     def _asked_to_stop(self, number: int, _: Any) -> None:
         if self.request or self.is_saved:

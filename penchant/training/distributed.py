@@ -1,4 +1,8 @@
-"""One fit on several ranks. The first sets the starting point from all rows, and each then trains on its shard."""
+"""One fit on several ranks.
+
+A model that trains by autograd runs under Lightning's DDP: every rank has all the rows, and takes its part of each
+minibatch. For a fused kernel, which has no gradients, each rank trains on a shard of the users.
+"""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager
@@ -7,10 +11,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
-from lightning import Callback
+from lightning.pytorch import callbacks
+from lightning.pytorch.loggers.logger import DummyLogger
 from torch import Tensor
 
 from penchant.datamodules.base import DataModule
+from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.shards import shards
 from penchant.errors import InputError
@@ -24,6 +30,8 @@ from penchant.training.config import RunConfig
 from penchant.training.environment import world_size
 from penchant.training.fitting import Outputs, fit_model, new_model, planned_epochs
 from penchant.training.global_state import seeded
+from penchant.training.progress import EpochBar
+from penchant.training.strategies import check_strategy, trains_by_autograd
 
 MAX_RANKS = 256
 
@@ -36,41 +44,89 @@ def ranks_for(config: RunConfig) -> AbstractContextManager[None]:
     if not all(isinstance(count, int) and 1 <= count <= MAX_RANKS for count in (devices, nodes)):
         raise InputError(f"trainer.devices and trainer.num_nodes are counts, from 1 to {MAX_RANKS}.")
     if devices * nodes > 1 or world_size() > 1:
-        alone = "Leave trainer.devices and trainer.num_nodes at 1"
+        _refuse_what_needs_one_rank(config)
+    return launcher.assembled(devices, nodes, config.device)
+
+
+def _refuse_what_needs_one_rank(config: RunConfig) -> None:
+    alone = "Leave trainer.devices and trainer.num_nodes at 1"
+    if not trains_by_autograd(config.model):
         if config.model.distributes is None:
             raise InputError(f"{config.name} cannot be distributed. {alone}, or choose ials, als, bpr, softmax or mf.")
-        if config.model.distributes == "solving" and not config.model.fused:
-            raise InputError(f"{config.name} can be distributed only with model.optimizer=fused.")
         if config.data.split == "users" or "max_time" in config.run.trainer:
-            raise InputError(f"data.split=users and trainer.max_time need a single rank. {alone}.")
-    return launcher.assembled(devices, nodes, config.device)
+            raise InputError(f"With a fused kernel, data.split=users and trainer.max_time need one rank. {alone}.")
+    check_strategy(config.model, config.run.trainer.get("strategy", "auto"))
 
 
 @dataclass
 class Job:
+    """What one rank needs for a fit."""
+
     config: RunConfig
     data: Interactions
-    weights: dict[str, Tensor]
-    epochs: int | None
+    val: HeldOut | None
     evaluator: Evaluator | None
+    epochs: int | None
     outputs: Outputs
+    weights: dict[str, Tensor] | None = None  # to start from, in place of the model's own
+
+
+def fit_on_all_ranks(
+    config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs
+) -> tuple[Model, int]:
+    """As `fit_model`, which it is when there is one rank."""
+    if ranks.count() == 1:
+        return fit_model(config, datamodule, epochs, outputs)
+    assert datamodule.train is not None
+    config = replace(config, datamodule=copy(config.datamodule))
+    config.datamodule.settings = config.data.without_sources()  # which may be a whole table
+    evaluator = datamodule.validator and _moved(datamodule.validator.portable(), "cpu")
+    whole = Job(config, datamodule.train, datamodule.val, evaluator, epochs, outputs)
+    jobs = _ddp_jobs(whole) if trains_by_autograd(config.model) else _shard_jobs(whole)
+    with launcher.working(_fit, jobs) as job:
+        model, epochs = _fit(job)
+    if model.data.shard:
+        model = restored(type(model), datamodule.train, dict(model.settings), model.state_dict()).place(config.device)
+    return model, epochs
+
+
+def _ddp_jobs(whole: Job) -> list[Job]:
+    """Lightning expects the same callbacks on every rank, and lets only the first write."""
+    shared = [each for each in whole.outputs.callbacks if not isinstance(each, EpochBar)]
+    silent = replace(whole.outputs, logger=whole.outputs.logger and DummyLogger(), callbacks=shared, source=None)
+    return [whole, *[replace(whole, outputs=silent)] * (ranks.count() - 1)]
+
+
+def _shard_jobs(whole: Job) -> Iterator[Job]:
+    """The first rank sets the starting weights from all the rows."""
+    config = whole.config
+    host = replace(config, run=config.run.model_copy(update={"trainer": {"accelerator": "cpu"}}))
+    with seeded(config.run.seed, config.run.deterministic, host.device):
+        model = new_model(host, whole.data)
+    epochs = planned_epochs(model, whole.epochs, whole.evaluator is not None)
+    job = replace(whole, config=replace(config, model=model.unattached()), val=None, epochs=epochs)
+    in_step = Checkpoint, callbacks.Checkpoint, callbacks.EarlyStopping  # the ranks must save and stop together
+    shared = [each for each in whole.outputs.callbacks if isinstance(each, in_step)]
+    silent = replace(whole.outputs, logger=None, callbacks=shared, source=None)
+    for rank, shard in enumerate(shards(whole.data, ranks.count(), model.distributes == "solving")):
+        if not len(shard.positives.indices if model.feedback == "implicit" else shard):
+            raise InputError(f"There are too few users to share between {ranks.count()} ranks. Use fewer.")
+        yield replace(job, data=shard, weights=model.state_dict(), outputs=silent if rank else whole.outputs)
+
+
+def _fit(job: Job) -> tuple[Model, int]:
+    evaluator = job.evaluator and _moved(job.evaluator, job.config.device)
+    datamodule = job.config.datamodule.with_parts(job.data, job.val, evaluator)
+    start = None if job.weights is None else partial(take_weights, weights=job.weights)
+    model, epochs = fit_model(job.config, datamodule, job.epochs, job.outputs, start)
+    if model.data.shard and model.distributes == "merging":
+        _pool_users(model)
+    return model, epochs
 
 
 def _moved(evaluator: Evaluator, device: torch.device | str) -> Evaluator:
     vars(evaluator).update({name: moved(value, device) for name, value in vars(evaluator).items()})
     return evaluator
-
-
-def _fit_shard(job: Job) -> tuple[Model, int]:
-    datamodule = job.config.datamodule.with_parts(
-        job.data, None, job.evaluator and _moved(job.evaluator, job.config.device)
-    )
-    model, epochs = fit_model(
-        job.config, datamodule, job.epochs, job.outputs, partial(take_weights, weights=job.weights)
-    )
-    if model.distributes == "merging":
-        _pool_users(model)
-    return model, epochs
 
 
 def _pool_users(model: Model) -> None:
@@ -81,37 +137,3 @@ def _pool_users(model: Model) -> None:
         if len(rows := ((owners := model.owners(name)) >= 0).nonzero().squeeze(1)):
             ours = (first <= owners[rows]) & (owners[rows] < last)
             table.data[rows] = ranks.add_up(table.data[rows] * ours.view(-1, *[1] * (table.dim() - 1)))
-
-
-def _jobs(config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs) -> Iterator[Job]:
-    assert datamodule.train is not None
-    data, evaluator = datamodule.train, datamodule.validator
-    host = replace(config, run=config.run.model_copy(update={"trainer": {"accelerator": "cpu"}}))
-    with seeded(config.run.seed, config.run.deterministic, host.device):
-        whole = new_model(host, data)
-    config = replace(config, model=whole.unattached(), datamodule=copy(config.datamodule))
-    config.datamodule.settings = config.data.without_sources()  # which may be a whole table
-    epochs, evaluator = (
-        planned_epochs(whole, epochs, bool(evaluator)),
-        evaluator and _moved(evaluator.portable(), "cpu"),
-    )
-    checkpoints: list[Callback] = [each for each in outputs.callbacks if isinstance(each, Checkpoint)]
-    silent = replace(outputs, logger=None, callbacks=checkpoints, source=None)
-    for rank, shard in enumerate(shards(data, ranks.count(), whole.distributes == "solving")):
-        if not len(shard.positives.indices if whole.feedback == "implicit" else shard):
-            raise InputError(f"There are too few users to share between {ranks.count()} ranks. Use fewer.")
-        yield Job(config, shard, whole.state_dict(), epochs, evaluator, silent if rank else outputs)
-
-
-def fit_on_all_ranks(
-    config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs
-) -> tuple[Model, int]:
-    """As `fit_model`, which it is when there is one rank."""
-    if ranks.count() == 1:
-        return fit_model(config, datamodule, epochs, outputs)
-    assert datamodule.train is not None
-    with launcher.working(_fit_shard, _jobs(config, datamodule, epochs, outputs)) as job:
-        model, epochs = _fit_shard(job)
-    return restored(type(model), datamodule.train, dict(model.settings), model.state_dict()).place(
-        config.device
-    ), epochs

@@ -7,12 +7,10 @@ from math import ceil
 from pathlib import Path
 from typing import Any
 
-import torch
 from lightning import Callback, Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.callbacks import ModelCheckpoint, ModelSummary, ProgressBar
 from lightning.pytorch.loggers import Logger
-from lightning.pytorch.plugins.environments import LightningEnvironment
 
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
@@ -20,12 +18,12 @@ from penchant.datamodules.data.source import Source
 from penchant.errors import InputError, suggest
 from penchant.kernels import ranks
 from penchant.models import Model
-from penchant.models.base.merging import Merging
-from penchant.training.checkpoints import CheckpointFile
+from penchant.models.base.merging import MERGES_PER_EPOCH, Merging
 from penchant.training.config import RunConfig
 from penchant.training.devices import explaining_gpu_memory, refuse_if_too_large
 from penchant.training.global_state import SeedEachEpoch, quiet_lightning, seeded
 from penchant.training.stopping import StopAtBest
+from penchant.training.strategies import strategy_settings
 
 STEP_COST, CHECK_COST = 30_000, 150_000  # Lightning's overheads, in training examples
 STOCK_FEATURES = {  # off unless a callback asks for them
@@ -84,17 +82,15 @@ def fit_model(
         callbacks: list[Callback] = [SeedEachEpoch(datamodule.order_seed)]
         if model.data.shard and model.distributes == "merging":
             assert datamodule.train_loader is not None
-            datamodule.train_loader.cut_into(model.merges_per_epoch)
-            callbacks.append(Merging(model.merges_per_epoch))
+            datamodule.train_loader.cut_into(MERGES_PER_EPOCH)
+            callbacks.append(Merging())
         stopper = None
         if datamodule.validator and epochs is None:
             callbacks.append(stopper := StopAtBest(datamodule.validator.monitor, max(model.patience, 2 * spacing)))
 
         ceiling = outputs.trainer_settings.get("max_epochs") or -1
         limit = epochs or model.max_epochs if ceiling < 0 else min(epochs or ceiling, ceiling)
-        trainer = _trainer(
-            outputs, config.device, callbacks, limit, min(spacing, limit) if datamodule.validator else None
-        )
+        trainer = _trainer(outputs, model, callbacks, limit, min(spacing, limit) if datamodule.validator else None)
         trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
         model.trainer = datamodule.trainer = None
     return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
@@ -115,10 +111,10 @@ def _validation_spacing(model: Model, datamodule: DataModule) -> int:
 
 
 def _trainer(
-    outputs: Outputs, device: torch.device, ours: list[Callback], max_epochs: int, validate_every: int | None
+    outputs: Outputs, model: Model, ours: list[Callback], max_epochs: int, validate_every: int | None
 ) -> Trainer:
-    """A trainer of one device. Ranks exchange what they must themselves, where DDP would sum every gradient."""
-    settings, known = outputs.trainer_settings, inspect.signature(Trainer).parameters
+    """This rank's trainer."""
+    device, settings, known = model.device, outputs.trainer_settings, inspect.signature(Trainer).parameters
     for name in settings.keys() - known:
         raise InputError(f"There is no setting trainer.{name}. {suggest(name, known)}")
     callbacks = [*_as_list(settings.get("callbacks")), *outputs.callbacks]
@@ -132,13 +128,13 @@ def _trainer(
         "enable_autolog_hparams": False,
         "inference_mode": False,
     }
-    fixed = {
+    fixed = strategy_settings(model, settings.get("strategy", "auto"))
+    fixed |= {
         "accelerator": device.type,
         "devices": [device.index] if device.type == "cuda" else 1,
-        "num_nodes": 1,
         "max_epochs": max_epochs,
         "callbacks": [*ours, *callbacks],
-        "plugins": [CheckpointFile(), LightningEnvironment(), *_as_list(settings.get("plugins"))],
+        "plugins": [*fixed["plugins"], *_as_list(settings.get("plugins"))],
     }
     try:
         return outputs.trainer_class(**defaults | settings | fixed)

@@ -1,6 +1,8 @@
 """The processes of a distributed job. The first rank runs the command, and the others run what it sends them.
 
-So ranks never differ in their settings, and only one reads the data or writes a file.
+Lightning's DDP averages the gradients, but its launchers cannot start these ranks. `ddp` runs the whole command again
+in each process, so each would repeat a sweep and write the run folder. `ddp_spawn` starts new processes for each of a
+run's fits, and loses the callbacks' state. Both meet on a port that is open to the network.
 """
 
 import atexit
@@ -34,6 +36,7 @@ def _join(cuda: bool, **rendezvous: Any) -> None:
         # gloo has no authentication, and ranks unpickle what they receive. On one machine nobody else need reach them.
         loopback = next(name for _, name in socket.if_nameindex() if name in ("lo", "lo0"))
         os.environ.update(GLOO_SOCKET_IFNAME=loopback, NCCL_SOCKET_IFNAME=loopback)
+    os.environ.setdefault("OMP_NUM_THREADS", str(torch.get_num_threads()))  # or DDP would reset the thread count
     dist.init_process_group("gloo", timeout=STARTING, **rendezvous)
     ranks.groups["cpu"] = dist.new_group(backend="gloo", timeout=WAITING)
     [cuda, *_] = ranks.pooled(cuda)

@@ -1,11 +1,13 @@
-"""Real processes, over gloo on the loopback."""
+"""Real processes, over gloo on the loopback. Starting one takes seconds, so tests share them or fork them."""
 
+import ipaddress
 import json
+import multiprocessing
+import os
 import signal
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
@@ -16,11 +18,66 @@ import torch
 import penchant
 from penchant.cli import train
 from penchant.datamodules.data.shards import shards
+from penchant.models import Model
 from penchant.serving import batch
-from penchant.training import launcher
+from penchant.training import checkpoints, launcher
+from tests.penchant import ddp_script
 from tests.support import dataset, pairs, same_weights
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork", "ignore:::lightning")
 TRAIN = Path(__file__).parents[2] / "train.py"
+COMMON = {"factors": 16, "split": "random", "refit": False, "device": "cpu"}
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch, listens):
+    """With plays.csv in it. Ranks and Lightning set environment variables, which are put back."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["train.py"])
+    monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
+    listens.to_csv("plays.csv", index=False)
+    before = dict(os.environ)
+    os.environ.update(GLOO_SOCKET_IFNAME=socket.if_indextoname(1), PYTHONPATH=str(TRAIN.parent))
+    yield
+    os.environ.clear()
+    os.environ.update(before)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def exit_codes(*arguments, before=lambda rank: None):
+    """Run a command as two forked ranks, each with the variables that torchrun would set on a node of its own."""
+    meeting = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "WORLD_SIZE": "2", "LOCAL_RANK": "0"}
+
+    def run(rank):
+        os.environ.update(meeting, RANK=str(rank))
+        before(rank)
+        train.main([*arguments, "trainer.num_nodes=2", "threads=1"])
+        launcher._leave()  # a forked process runs no exit handlers
+
+    processes = [multiprocessing.get_context("fork").Process(target=run, args=[n], daemon=True) for n in range(2)]
+    for process in processes:
+        process.start()
+    for process in processes:
+        process.join(120)
+    return [process.exitcode for process in processes]
+
+
+def signalling(stop, which_ranks, epoch):
+    """A `before` that makes those ranks send themselves a signal in that epoch."""
+
+    def before(rank):
+        def on_train_epoch_start(model):
+            usual(model)
+            if rank in which_ranks and model.current_epoch == epoch:
+                os.kill(os.getpid(), stop)
+
+        usual, Model.on_train_epoch_start = Model.on_train_epoch_start, on_train_epoch_start
+
+    return before
 
 
 def test_shards_hold_each_entry_once(ratings):
@@ -31,86 +88,133 @@ def test_shards_hold_each_entry_once(ratings):
     assert torch.equal(torch.cat([part.by_item()[1] for part in parts]), data.by_item()[1])
 
 
-def test_three_ranks_learn_and_recommend_as_one_does(ratings, service, tmp_path):
-    """One test, since each rank takes seconds to start."""
-    common = {"items": service.item_table(), "factors": 16, "split": "random", "refit": False, "device": "cpu"}
-    names = ["ials", "als", "bpr", "softmax", "svdfeature"]
-    alone = {name: penchant.fit(name, ratings, **common) for name in names}
-    alone["ials"].save(tmp_path)
-    request = {"k": 3, "rows_at_once": 500, "deny": [ratings["item"][0]]}
-    with launcher.assembled(3, 1, torch.device("cpu")):
-        with pytest.raises(penchant.InputError, match="diverged"):
-            penchant.fit("bpr", ratings, learning_rate=50, **common)
-        # Two ranks get two batches an epoch, and one gets a single batch.
-        sizes = sorted(map(len, shards(dataset(ratings, "mf").everything(), 3, with_items=False)))
-        assert (
-            penchant.fit("mf", ratings, optimizer="adam", batch_size=sizes[0], epochs=2, device="cpu").metrics["epochs"]
-            == 2
-        )
-        together = {name: penchant.fit(name, ratings, **common) for name in names}
-        with batch.lists_for_everyone(alone["ials"], tmp_path, 1, request) as parts:
-            lists = pd.concat(parts, ignore_index=True)
-    pd.testing.assert_frame_equal(lists, alone["ials"].recommend(k=3, deny=request["deny"]))
-    for name in names:
-        ours, theirs = (each[name].metrics for each in (together, alone))
-        if name in ("ials", "als"):
-            scores = (torch.tensor(each[name].predict(ratings).score.tolist()) for each in (together, alone))
-            torch.testing.assert_close(*scores, atol=2e-3, rtol=0)
-            assert (ours["epochs"], ours["val"]) == (theirs["epochs"], pytest.approx(theirs["val"], abs=1e-3))
-        else:  # 400 users are too few to show 1% of a ranking metric; benchmarks/distributed.py does
-            metric, tolerance = ("rmse", 0.01) if name == "svdfeature" else ("ndcg@10", 0.05)
-            assert ours["test"][metric] == pytest.approx(theirs["test"][metric], rel=tolerance), name
-
-
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
         ("model=bayes trainer.devices=2", "cannot be distributed"),
-        ("model=ials model.optimizer=adam trainer.devices=2", "optimizer=fused"),
+        ("model=ials trainer.strategy=ddp trainer.devices=2", "optimizer=adam"),
+        ("model=softmax trainer.strategy=fsdp trainer.devices=2", "ddp or ddp_spawn"),
         ("trainer.num_nodes=2", "torchrun"),
     ],
 )
-def test_what_cannot_be_distributed_says_so_first(arguments, message, monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "argv", ["train.py"])
+def test_what_cannot_be_distributed_says_so_first(arguments, message):
     with pytest.raises(SystemExit, match=message):
-        train.main([*arguments.split(), f"data.path={__file__}", f"out={tmp_path}"])
+        train.main([*arguments.split(), f"data.path={__file__}", "out=run"])
 
 
-def test_two_torchrun_nodes_end_when_a_rank_dies_and_resume(listens, tmp_path):
-    listens.to_csv(tmp_path / "plays.csv", index=False)
-    settings = ["model=bpr", "model.factors=8", "epochs=150", "data.path=plays.csv", "trainer.accelerator=cpu"]
-    eager = tmp_path / "eager.py"
-    eager.write_text(f"from penchant.training import checkpoints\ncheckpoints.SECONDS = 0.2\n{TRAIN.read_text()}")
+class TestThreeRanks:
+    """Each test fits once with one rank, and once with three."""
 
-    def nodes(*more):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            launch = (
-                f"-m torch.distributed.run --nnodes=2 --master-addr=127.0.0.1 --master-port={free.getsockname()[1]}"
-            )
-        commands = ([sys.executable, *launch.split(), f"--node-rank={n}", eager, *settings] for n in range(2))
-        more = "trainer.num_nodes=2", "out=run", *more
-        return [subprocess.Popen([*each, *more], cwd=tmp_path, stderr=subprocess.PIPE, text=True) for each in commands]
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def started():
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("GLOO_SOCKET_IFNAME", "elsewhere0")  # ranks on one machine must not heed it
+            for name in ("NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS"):
+                patch.setenv(name, os.environ.get(name, "2"))  # so that what the launcher sets is undone
+            with launcher.assembled(3, 1, torch.device("cpu")):
+                yield
 
-    first, second = nodes()
-    while not (tmp_path / "run/checkpoints/train.ckpt").exists() and first.poll() is None:
-        time.sleep(0.02)
-    psutil.Process(second.pid).children()[0].send_signal(signal.SIGKILL)
-    assert "Another rank has died" in first.communicate(timeout=60)[1]
-    second.communicate(timeout=60)
-    assert first.returncode and second.returncode
+    @pytest.fixture
+    def both(self, started, monkeypatch):
+        def both(name, data, **settings):
+            with monkeypatch.context() as patch:
+                patch.setattr("penchant.kernels.ranks.groups", {})
+                alone = penchant.fit(name, data, **COMMON | settings)
+            return penchant.fit(name, data, **COMMON | settings), alone
 
-    for node in nodes("resume=true"):
-        errors = node.communicate(timeout=120)[1]
-        assert node.returncode == 0, errors
-    local = [sys.executable, TRAIN, *settings, "trainer.devices=2", "out=whole"]
-    subprocess.run(local, cwd=tmp_path, check=True, capture_output=True)
-    assert same_weights(penchant.load(tmp_path / "run"), penchant.load(tmp_path / "whole"))
-    assert json.loads((tmp_path / "run/metrics.json").read_text())["gain"]["ndcg@10"] > 0
+        return both
+
+    def test_they_listen_only_on_the_loopback(self, started):
+        workers = [each for each in psutil.Process().children() if launcher.__name__ in each.cmdline()]
+        assert len(workers) == 2
+        for process in [psutil.Process(), *workers]:
+            addresses = [each.laddr.ip for each in process.net_connections() if each.status == psutil.CONN_LISTEN]
+            assert addresses and all(ipaddress.ip_address(each).is_loopback for each in addresses)
+
+    @pytest.mark.parametrize("optimizer", ["fused", "sgd"])
+    def test_divergence_is_reported_and_they_live_on(self, started, ratings, optimizer):
+        with pytest.raises(penchant.InputError, match="diverged"):
+            penchant.fit("bpr", ratings, optimizer=optimizer, learning_rate=50, **COMMON)
+
+    @pytest.mark.parametrize(
+        ("name", "settings"), [("ials", {}), ("als", {}), ("bpr", {"optimizer": "adam"}), ("lightgcn", {})]
+    )
+    def test_exact_solves_and_averaged_gradients_give_the_same_model(self, both, ratings, name, settings):
+        together, alone = both(name, ratings, epochs=3, **settings)
+        pd.testing.assert_frame_equal(together.predict(ratings), alone.predict(ratings), atol=2e-3, rtol=0)
+
+    def test_validation_stops_them_at_the_same_epoch(self, both, ratings):
+        ours, theirs = (each.metrics for each in both("ials", ratings))
+        assert (ours["epochs"], ours["val"]) == (theirs["epochs"], pytest.approx(theirs["val"], abs=1e-3))
+
+    @pytest.mark.parametrize(("name", "metric", "tolerance"), [("bpr", "ndcg@10", 0.05), ("svdfeature", "rmse", 0.01)])
+    def test_merged_descent_is_as_accurate(self, both, ratings, service, name, metric, tolerance):
+        """400 users are too few to show 1% of a ranking metric; benchmarks/distributed.py does."""
+        ours, theirs = (each.metrics["test"][metric] for each in both(name, ratings, items=service.item_table()))
+        assert ours == pytest.approx(theirs, rel=tolerance)
+
+    @pytest.mark.parametrize("name", ["softmax", "sasrec"])
+    def test_models_with_random_draws_of_their_own_learn_as_well(self, both, ratings, name):
+        settings = {"batch_size": 1024, "learning_rate": 0.02, "epochs": 4}
+        ours, theirs = (
+            each.evaluate(ratings[::5]) for each in both(name, ratings.drop(ratings.index[::5]), **settings)
+        )
+        assert ours["auc"] == pytest.approx(theirs["auc"], abs=0.02)
+        assert ours["auc"] > 0.6
+
+    def test_they_make_the_same_lists(self, started, ratings, tmp_path):
+        (model := penchant.fit("ials", ratings, epochs=1, **COMMON)).save(tmp_path)
+        request = {"k": 3, "rows_at_once": 500, "deny": [ratings["item"][0]]}
+        with batch.lists_for_everyone(model, tmp_path, 1, request) as parts:
+            lists = pd.concat(parts, ignore_index=True)
+        pd.testing.assert_frame_equal(lists, model.recommend(k=3, deny=request["deny"]))
+
+
+@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
+def test_a_stock_trainer_with_two_devices_trains_a_users_model_as_one_does(strategy, tmp_path):
+    alone, expected = ddp_script.trained("plays.csv")
+    if strategy == "ddp":
+        subprocess.run([sys.executable, ddp_script.__file__, "plays.csv", tmp_path], check=True, timeout=200)
+        results = [torch.load(f"rank{rank}.pt") for rank in range(2)]
+    else:
+        model, metrics = ddp_script.trained("plays.csv", strategy=strategy, devices=2)
+        results = [(model.state_dict(), metrics)]
+        assert len(penchant.Recommender.from_model(model).recommend("ann")) == 10
+    for weights, metrics in results:
+        torch.testing.assert_close(weights, alone.state_dict())
+        assert metrics == pytest.approx(expected, abs=1e-3)
+
+
+def test_a_users_model_under_ddp_stops_at_a_signal_and_resumes(capfd):
+    settings = "~model", "+model._target_=tests.penchant.ddp_script.Dot", "name=dot", "data.path=plays.csv", "epochs=6"
+    settings += "trainer.strategy=ddp_spawn", "refit=false"
+    stopped = exit_codes(*settings, "out=run", before=signalling(signal.SIGTERM, [0, 1], 2))
+    assert stopped[0] == 128 + signal.SIGTERM
+    assert "out=run resume=true" in capfd.readouterr().err
+    # A run that started afresh would reach epoch 1, and be killed.
+    assert exit_codes(*settings, "out=run", "resume=true", before=signalling(signal.SIGKILL, [0, 1], 1)) == [0, 0]
+    train.main([*settings, "trainer.devices=2", "threads=1", "out=whole"])
+    assert same_weights(penchant.load("run"), penchant.load("whole"))
+
+
+def test_a_job_ends_when_a_rank_dies_and_resumes_under_torchrun(monkeypatch, capfd):
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    settings = "model=bpr", "model.factors=8", "epochs=30", "data.path=plays.csv", "trainer.accelerator=cpu"
+    assert exit_codes(*settings, "out=run", before=signalling(signal.SIGKILL, [1], 5)) == [1, -signal.SIGKILL]
+    assert "Another rank has died" in capfd.readouterr().err
+    assert torch.load("run/checkpoints/train.ckpt")["epoch"] == 4
+
+    torchrun = f"-m torch.distributed.run --nproc-per-node=2 --master-addr=127.0.0.1 --master-port={free_port()}"
+    again = "trainer.num_nodes=2", "threads=1", "out=run", "resume=true"
+    subprocess.run([sys.executable, *torchrun.split(), TRAIN, *settings, *again], check=True, timeout=200)
+    assert exit_codes(*settings, "out=whole") == [0, 0]
+    assert same_weights(penchant.load("run"), penchant.load("whole"))
+    assert json.loads(Path("run/metrics.json").read_text())["gain"]["ndcg@10"] > 0
 
 
 @pytest.mark.parametrize("plugin", ["joblib", "submitit_local"])
-def test_a_launchers_jobs_share_one_search(plugin, listens, tmp_path):
-    listens.to_csv(tmp_path / "plays.csv", index=False)
+def test_a_launchers_jobs_share_one_search(plugin, tmp_path):
     sweep = f"-m hydra/launcher={plugin} sweep=optuna sweep.worker=0,1 sweep.trials=4 out=tuned"
     settings = "model=ials model.factors=8 epochs=2 data.path=plays.csv threads=1 trainer.accelerator=cpu"
     done = subprocess.run(

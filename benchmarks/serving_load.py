@@ -66,7 +66,8 @@ def peer_app() -> FastAPI:
 def running(arguments: list[str], folder: Path, workers: int) -> Iterator[tuple[psutil.Process, int]]:
     """The server's process and its port, once every worker is ready."""
     command = [sys.executable, "-m", *arguments, "--port", "0", "--workers", str(workers)]
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), "OPENBLAS_NUM_THREADS": "1"}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment["OPENBLAS_NUM_THREADS"] = "1"  # as implicit asks
     with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
         try:
             log = ""

@@ -13,8 +13,9 @@ lazy from penchant.serving.kernel_search import KernelSearch
 type Lists = tuple[ndarray, ndarray]  # items and scores, as (users, k): best first, and padded with item −1
 type Search = Callable[[ndarray, int, Csr], Lists]  # from queries, k, and the items that each query must not get
 
-FIRST_BLOCK, LARGEST_BLOCK = 1024, 16_384  # items scored at once
-SLACK = 1.001  # covers float32 rounding in the norms and scores
+FIRST_BLOCK, LARGEST_BLOCK = 512, 16_384  # items scored at once
+HEAD_FLOATS = 2**23  # the longest vectors, which most searches stay within, are copied side by side: 32 MB at most
+ROUNDING = 0.001  # bounds the error of a float32 product, as a share of the product of the norms
 FEW_USERS = 8  # NumPy is faster than the kernel up to here
 MANY_USERS, MANY_ROWS = 2000, 100_000  # past either, the kernel repays the seconds that torch takes to import
 
@@ -56,33 +57,50 @@ class ItemIndex:
         return KernelSearch(self.vectors, None)
 
     @cached_property
-    def _by_norm(self) -> tuple[ndarray, ndarray, ndarray]:
-        """The items by falling norm, each item's position in that order, and the norms in that order, negated."""
-        negated = -np.sqrt(np.vecdot(self.vectors, self.vectors), dtype=np.float64) - 1e-18  # tiny squares vanish
-        order, positions = negated.argsort(), np.empty(len(negated), np.int32)
-        positions[order] = np.arange(len(order))
-        return order, positions, negated[order]
+    def _by_norm(self) -> NormOrder:
+        return NormOrder(self.vectors)
 
     def _search_each(self, allowed: ndarray | None, queries: ndarray, k: int, excluded: Csr) -> Lists:
         items, scores = empty_lists(len(queries), k)
         for row, query in enumerate(queries):
-            best, theirs = self._search_one(query, k, excluded.indices[excluded.entries(row)], allowed)
+            best, theirs = self._by_norm.search(query, k, excluded.indices[excluded.entries(row)], allowed)
             items[row, : len(best)], scores[row, : len(best)] = best, theirs
         return items, scores
 
-    def _search_one(self, query: ndarray, k: int, excluded: ndarray, allowed: ndarray | None) -> Lists:
-        """Score items in blocks, the longest first, until none that is left has the norm to reach the k-th score."""
-        order, positions, negated_norms = self._by_norm
-        reach, skipped = SLACK * float(query @ query) ** 0.5 + 1e-18, positions[excluded]
-        best, scores = order[:0], query[:0]
-        start, stop = 0, min(FIRST_BLOCK + k, len(order))
+
+class NormOrder:
+    """Visits the items by falling norm, and stops when none that is left can reach the k-th score (Cauchy-Schwarz)."""
+
+    def __init__(self, vectors: ndarray) -> None:
+        negated = -np.sqrt(np.vecdot(vectors, vectors), dtype=np.float64) - 1e-18  # tiny squares vanish
+        self.vectors, self.order = vectors, negated.argsort()
+        self.negated_norms = negated[self.order]
+        self.head, self.copied = np.empty_like(vectors[: HEAD_FLOATS // vectors.shape[1]]), 0
+
+    def search(self, query: ndarray, k: int, excluded: ndarray, allowed: ndarray | None) -> tuple[ndarray, ndarray]:
+        """One query's best items and their scores, without the sorted `excluded` ones."""
+        length, best, scores, threshold = float(query @ query) ** 0.5 + 1e-18, self.order[:0], query[:0], -np.inf
+        start, stop = 0, min(FIRST_BLOCK + k, len(self.order))
         while start < stop:
-            block = order[start:stop]
-            offered = np.ones(len(block), bool) if allowed is None else allowed[block]
-            offered[skipped[(skipped >= start) & (skipped < stop)] - start] = False
-            block = block[offered]
-            products = np.vecdot(self.vectors.take(block, 0), query)  # unlike `@`, it rounds equal rows alike
-            best, scores = best_of(np.concatenate([best, block]), np.concatenate([scores, products]), k)
-            needed = len(order) if len(best) < k else int(negated_norms.searchsorted(-float(scores[-1]) / reach))
-            start, stop = stop, min(needed, stop + min(3 * stop, LARGEST_BLOCK + k))
+            items = self.order[start:stop]
+            if len(best) == k and stop <= len(self.head):
+                error = ROUNDING * length * -float(self.negated_norms[start])
+                items = items[self._head_up_to(stop)[start:] @ query >= threshold - error]
+            if allowed is not None:
+                items = items[allowed[items]]
+            if len(excluded):
+                items = items[excluded.take(excluded.searchsorted(items), mode="clip") != items]
+            if len(items):
+                products = np.vecdot(self.vectors.take(items, 0), query)  # unlike `@`, it rounds equal rows alike
+                best, scores = best_of(np.concatenate([best, items]), np.concatenate([scores, products]), k)
+                threshold = float(scores[-1]) if len(best) == k else -np.inf
+            within_reach = int(self.negated_norms.searchsorted(-threshold / length / (1 + ROUNDING)))
+            start, stop = stop, min(within_reach, stop + min(7 * stop, LARGEST_BLOCK + k))
         return best, scores
+
+    def _head_up_to(self, stop: int) -> ndarray:
+        """Rows are copied when they are first needed. Threads that race here write the same values."""
+        if stop > (copied := self.copied):
+            self.head[copied:stop] = self.vectors[self.order[copied:stop]]
+            self.copied = stop
+        return self.head[:stop]

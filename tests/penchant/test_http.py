@@ -206,6 +206,13 @@ def test_workers_share_the_model_without_torch_and_swap_it_with_no_failed_reques
     assert not list(tmp_path.glob("penchant-serve-*"))
 
 
+def test_a_damaged_model_stops_the_workers_from_starting(tmp_path):
+    (tmp_path / "model.safetensors").write_bytes(b"nothing")
+    command = [sys.executable, "-m", "penchant", "serve", tmp_path, "--port", "0", "--workers", "2"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 1 and done.stderr.count(f"{tmp_path / 'model.safetensors'} is not a whole") == 1
+
+
 def test_sigterm_lets_a_running_request_finish(model, tmp_path):
     model.save(tmp_path)
     body = b'{"users": "ann"}'

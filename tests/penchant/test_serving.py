@@ -17,6 +17,7 @@ from penchant.serving.csr import Csr
 def test_the_numpy_search_and_the_kernel_are_exact(seed, monkeypatch):
     """Small integers make many ties, and a negative query makes the shortest vectors the best."""
     monkeypatch.setattr(search, "FIRST_BLOCK", 4)
+    monkeypatch.setattr(search, "HEAD_FLOATS", 1000)
     random = np.random.default_rng(seed)
     vectors = (random.integers(-2 * (seed % 2), 3, (500, 3)) * random.integers(0, 9, (500, 1))).astype(np.float32)
     queries, k = random.integers(-2, 3, (20, 3)).astype(np.float32), [1, 7, 60][seed % 3]

@@ -14,6 +14,8 @@ from pathlib import Path
 
 lazy import uvicorn
 lazy from fastapi import FastAPI
+lazy from threadpoolctl import threadpool_limits
+lazy from uvicorn.config import STARTUP_FAILURE
 
 from penchant.errors import InputError
 from penchant.storage.atomic import scratch_folder
@@ -23,6 +25,7 @@ lazy from penchant.serving.http.reloading import LiveModel
 
 TOKEN_VARIABLE = "PENCHANT_TOKEN"
 SETTINGS_VARIABLE = "PENCHANT_WORKER_SETTINGS"
+FAILURE_NOTE = "failure.txt"  # in which a worker that cannot start says why
 MIN_TOKEN_LENGTH = 16
 LOOPBACK_NAMES = "localhost", "127.0.0.1", "[::1]"
 SHUTDOWN_SECONDS = 30  # for running requests to finish
@@ -74,17 +77,21 @@ def serve(
         os.environ[SETTINGS_VARIABLE] = json.dumps(settings | {"plugins": plugins}, default=str)
         if workers > 1:
             os.environ["PROMETHEUS_MULTIPROC_DIR"] = str(folder)
-            LiveModel(model, items, folder)  # a bad file is then one message, and not one from each worker
-        uvicorn.run(
-            f"{__name__}:worker_app",
-            factory=True,
-            host=host,
-            port=port,
-            workers=workers,
-            ws="none",
-            access_log=False,
-            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
-        )
+        try:
+            uvicorn.run(
+                f"{__name__}:worker_app",
+                factory=True,
+                host=host,
+                port=port,
+                workers=workers,
+                ws="none",
+                access_log=False,
+                proxy_headers=False,  # nothing here looks at the client's address
+                timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+            )
+        finally:
+            if (folder / FAILURE_NOTE).exists():
+                raise InputError((folder / FAILURE_NOTE).read_text())
 
 
 def worker_app() -> FastAPI:
@@ -93,5 +100,10 @@ def worker_app() -> FastAPI:
         import_module(name)
     logging.getLogger("penchant").setLevel(logging.ERROR)  # the verbs' notes can quote what a request held
     items = settings["items"] and Path(settings["items"])
-    live = LiveModel(Path(settings["model"]), items, Path(settings["folder"]), settings["device"])
+    try:
+        live = LiveModel(Path(settings["model"]), items, Path(settings["folder"]), settings["device"])
+    except InputError as error:
+        Path(settings["folder"], FAILURE_NOTE).write_text(str(error))
+        sys.exit(STARTUP_FAILURE)  # with any other status, uvicorn would start the worker again
+    threadpool_limits(1, "blas")  # its threads would spin between requests, and take the cores from other work
     return create_app(live, settings["hosts"], os.environ.get(TOKEN_VARIABLE))

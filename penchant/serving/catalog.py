@@ -11,6 +11,7 @@ from numpy import ndarray
 
 from penchant.datamodules.data.ids import Ids
 from penchant.errors import InputError, suggest
+from penchant.serving.results import Columns, Taken
 lazy from penchant.datamodules.reading.item_table import ItemReading
 
 
@@ -105,9 +106,9 @@ class Catalog:
             raise InputError(f"The model has no item {item}.")
         return int(numbers[0])
 
-    def title_column(self, items: ndarray | pa.Array) -> dict[str, pa.Array]:
+    def title_column(self, items: ndarray) -> Columns:
         """The `title` column of a result, if there are titles."""
-        return {} if self.titles is None else {"title": self.titles.take(items)}
+        return {} if self.titles is None else {"title": Taken(self.titles, items)}
 
 
 def _of_one_type(new: pa.ChunkedArray, old: pa.ChunkedArray) -> tuple[pa.Array, pa.Array]:

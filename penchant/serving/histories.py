@@ -36,9 +36,10 @@ def scorer_for_history(served: ServedModel, history: Any, moment: float | None) 
     trained, solver = served.scorer_at(moment), served.closed_form
     model: ModelScores
     if isinstance(solver, LeastSquares) and trained.model is served.vectors and not is_bulk(len(users), 1):
-        vectors = np.zeros((len(users), solver.items.shape[1]), np.float32)
+        vectors = np.zeros((len(users), served.vectors.users.shape[1]), np.float32)
         for user in np.flatnonzero(known).tolist():
-            vectors[user] = solver.fold_in(pairs.items[entries := seen.entries(user)], pairs.values[entries])
+            events = rows[slice(*rows.users.searchsorted([user, user + 1]))]
+            vectors[user] = solver.fold_in(pairs[seen.entries(user)], events)
         model = replace(served.vectors, users=vectors)
     else:
         model = served.module_at(moment).folded_in(rows, len(users), rule)

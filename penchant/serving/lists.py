@@ -11,7 +11,7 @@ from penchant.serving.arguments import as_list, checked_k
 from penchant.serving.csr import Csr
 from penchant.serving.histories import scorer_for_history
 from penchant.serving.reranking import rerank
-from penchant.serving.results import Columns, id_column
+from penchant.serving.results import Columns, Taken
 from penchant.serving.rules import Rules, read_rules
 from penchant.serving.scorer import Scorer
 from penchant.serving.search import Lists, empty_lists, is_bulk
@@ -47,9 +47,9 @@ def recommend(
         filled = items >= 0
         (rows, places), items = filled.nonzero(), items[filled]
         yield {
-            "user": asked.take(rows),
+            "user": Taken(asked, rows),
             "rank": places + 1,
-            "item": served.items.values.take(items),
+            "item": Taken(served.items.values, items),
             "score": scores[filled],
             "source": scorer.labels((~scorer.knows(batch)).view(np.int8)[rows], batch[rows], items),
             **rules.catalog.title_column(items),
@@ -59,7 +59,7 @@ def recommend(
 def _asked_users(scorer: Scorer, users: Any, rules: Rules | None) -> tuple[ndarray, Any]:
     """Their numbers and their ids. By default that is everybody, or everybody who has a list of allowed items."""
     if users is not None:
-        return scorer.users.find(listed := as_list(users)), id_column(listed)
+        return scorer.users.find(listed := as_list(users)), listed
     if rules is not None and rules.allow is not None:
         return scorer.users.find(rules.allow.users.values), rules.allow.users.values
     return np.arange(len(scorer.users), dtype=np.int32), scorer.users.values
@@ -75,7 +75,7 @@ class Lister:
 
     def lists(self, users: ndarray, ids: Any, k: int) -> Lists:
         """For users given both as numbers and as the ids that `allow` and `deny` know them by."""
-        rules, ids = self.rules, ids.tolist() if isinstance(ids, ndarray) else ids
+        rules = self.rules
         candidates: Callable[[Any, int], Lists] = lambda rows, depth: self.top_k(users[rows], depth)  # noqa: E731
         if rules.allow is not None:
             candidates = partial(self._best_allowed, users, rules.allow.of(ids))

@@ -21,7 +21,7 @@ def predict(served: ServedModel, pairs: Any) -> Columns:
     asked, scorer = read_queries(pairs, served.reading), served.scorer
     rows = asked.rows.renumbered(served.users.find(asked.users.values), served.items.find(asked.items.values))
     times = rows.times if served.has_times else None
-    if times is not None and served.about["feedback"] == "implicit" and served.about["uses_time"]:
+    if times is not None and served.about["feedback"] == "implicit":
         log.info("The times are not used: this model scores pairs as of the end of its data. recommend takes time=.")
         times = None
     if times is not None:
@@ -56,16 +56,15 @@ def explain(served: ServedModel, user: Any, item: Any, *, time: Any = None) -> C
     pair, moment = (served.user_number(user), served.item_number(item)), served.moment(time)
     is_cold = served.cold_users[pair[0]] or served.cold_items[pair[1]]
     if served.closed_form is not None and moment is None and not is_cold:
-        entries, values = served.seen.entries(pair[0]), served.stored.arrays["history.values"]
-        parts = served.closed_form.explain(*pair, served.seen.indices[entries], values[entries])
+        parts = served.closed_form.explain(*pair)
     else:
         parts = served.module_at(moment).explain(*pair)
     history = sorted((part for part in parts if isinstance(part, int)), key=lambda part: -parts[part])
-    named = [part for part in parts if isinstance(part, str)]
+    named, titles = [part for part in parts if isinstance(part, str)], served.catalog.titles
     return {
         "part": np.fromiter([*served.items.values.take(np.array(history, np.int32)).tolist(), *named], object),
         "contribution": np.array([parts[part] for part in history] + [parts[part] for part in named]),
-        **served.catalog.title_column(pa.array(history + [None] * len(named), pa.int32())),
+        **({} if titles is None else {"title": titles.take(pa.array(history + [None] * len(named), pa.int32()))}),
     }
 
 

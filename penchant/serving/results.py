@@ -1,11 +1,14 @@
 """A verb's result as plain columns, which become a DataFrame in Python and rows over HTTP."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from numpy import ndarray
+
+FEW_ROWS = 30
 
 
 class Labels(NamedTuple):
@@ -18,22 +21,37 @@ class Labels(NamedTuple):
         return [self.names[code] for code in self.codes.tolist()]
 
 
-type Columns = dict[str, ndarray | pa.Array | Labels]
+class Taken(NamedTuple):
+    """The values at some positions. For a few rows, Python is faster than a call into Arrow."""
+
+    values: pa.Array | ndarray | list[Any]
+    positions: ndarray
+
+    def tolist(self) -> list[Any]:
+        if isinstance(self.values, list):
+            return [self.values[position] for position in self.positions.tolist()]
+        if isinstance(self.values, ndarray) or len(self.positions) > FEW_ROWS:
+            return self.values.take(self.positions).tolist()
+        return [self.values[position].as_py() for position in self.positions.tolist()]
 
 
-def id_column(ids: list[Any] | ndarray) -> pa.Array | ndarray:
+type Columns = dict[str, ndarray | pa.Array | Labels | Taken]
+
+
+def _as_array(ids: list[Any]) -> pa.Array | ndarray:
     """Ids just as they were given, even if they are of mixed types."""
-    kinds = {ids.dtype.type} if isinstance(ids, ndarray) else set(map(type, ids))
-    if len(kinds) > 1 or not issubclass(next(iter(kinds), str), str | int | float | np.number):
-        return np.fromiter(ids, object)
-    try:
-        return pa.array(ids, None if len(ids) else pa.string())
-    except OverflowError, UnicodeError:
-        return np.fromiter(ids, object)
+    kinds = set(map(type, ids))
+    if len(kinds) <= 1 and all(issubclass(kind, str | int | float | np.number) for kind in kinds):
+        with suppress(OverflowError, UnicodeError):
+            return pa.array(ids, None if ids else pa.string())
+    return np.fromiter(ids, object)
 
 
 def as_frame(columns: Columns) -> pd.DataFrame:
     def converted(column: Any) -> Any:
+        if isinstance(column, Taken):
+            values = _as_array(column.values) if isinstance(column.values, list) else column.values
+            column = values.take(column.positions)
         if isinstance(column, Labels):
             return pd.Categorical.from_codes(column.codes, column.names, validate=False)
         if isinstance(column, ndarray):

@@ -12,7 +12,7 @@ from penchant.models.base.factors import FactorModel
 from penchant.models.base.features import FeatureFactorModel
 from penchant.models.base.ranker import Ranker
 from penchant.models.base.rating import Scale
-from penchant.models.base.recency import asks_for_time
+from penchant.models.base.recency import TimedVectors
 
 
 @torch.no_grad()
@@ -36,15 +36,18 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
         "fallback": {"source": fallback.source, "default": None if ranking else fallback.default},
         "liked_value": _liked_value(data, ranking),
         "latest_time": None if data.times is None else float(data.times.max()),
-        "uses_time": model.handles_time or asks_for_time(model),
         "scale": None,
         "closed_form": None,
+        "recency": None,
     }
     vectors = ranker.vectors
     scale = vectors and getattr(vectors.link, "__self__", None)  # any other link is code, which a file cannot keep
     if vectors is not None and vectors.complete and (vectors.link is None or isinstance(scale, Scale)):
         tensors |= {"user_vectors": vectors.users, "item_vectors": vectors.items, "user_offsets": vectors.offsets}
         about["closed_form"] = _closed_form(ranker)
+        if about["closed_form"] and isinstance(ranker.scorer, TimedVectors):
+            about["recency"], recency_tensors = _recency(ranker.scorer)
+            tensors |= recency_tensors
         if isinstance(scale, Scale):
             numbers = {name: float(getattr(scale, name)) for name in ("origin", "unit", "low", "high")}
             about["scale"] = numbers | {"sigmoid": scale.sigmoid}
@@ -76,15 +79,23 @@ def _liked_value(data: Interactions, ranking: bool) -> float:
 
 
 def _closed_form(ranker: Ranker) -> str | None:
-    """Which of `penchant.serving.closed_forms` does what the module does. None if the ranker adjusts its vectors."""
-    model, offered = ranker.model, ranker.vectors
-    if not (isinstance(model, FactorModel) and offered):
+    """Which of `penchant.serving.closed_forms` does what the module does."""
+    model = ranker.model
+    if not isinstance(model, FactorModel) or not (ranker.scorer is model or type(ranker.scorer) is TimedVectors):
         return None
     if type(model).explain not in (FactorModel.explain, FeatureFactorModel.explain):
         return None
     if isinstance(model, ImplicitALS) and type(model) is not ImplicitALS:
         return None
-    own = model.vectors()
-    if not (offered.users.equal(own.users) and offered.items.equal(own.items)):
-        return None
     return "least squares" if type(model) is ImplicitALS else "ridge fit"
+
+
+def _recency(timed: TimedVectors) -> tuple[dict[str, Any], dict[str, Tensor]]:
+    """What `penchant.serving.closed_forms.Recency` needs."""
+    data, has_trend = timed.data, bool(timed.settings.trend or timed.settings.trend_weight)
+    tensors = {"own_user_vectors": timed.own.users, "own_item_vectors": timed.own.items}
+    tensors |= {"trend_scales": timed.trend.scales, "trend_bonuses": timed.trend.bonuses}
+    if timed.half_life:
+        weights = torch.zeros_like(data.values).masked_scatter_(data.is_positive(data.values), timed.history_weights)
+        tensors |= {"history_weights": weights, "inverse_gramian": timed.inverse_gramian}
+    return {"half_life": timed.half_life, "share": timed.recent_share, "has_trend": has_trend}, tensors

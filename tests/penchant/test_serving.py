@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-import torch
 
 import penchant
+from penchant.models.base.ranker import Ranker
 from penchant.serving import search
 from penchant.serving.csr import Csr
 
@@ -31,19 +31,27 @@ def test_the_numpy_search_and_the_kernel_are_exact(seed, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"), [("ials", {"popularity_damping": 0.3}), ("ials", {"confidence": "linear"}), ("bpr", {})]
+    ("name", "settings"),
+    [
+        ("ials", {"popularity_damping": 0.3, "half_life": False, "trend": False}),
+        ("ials", {"confidence": "linear", "half_life": "20d", "trend": 0.5, "trend_weight": 0.3}),
+        ("ials", {"half_life": False, "trend": 0.5}),
+        ("bpr", {"half_life": "20d"}),
+        ("softmax", {}),
+    ],
 )
-def test_closed_forms_give_what_the_module_gives(name, settings, listens):
-    rows = listens.assign(plays=listens.plays.where(listens.index % 9 > 0, -2))
+def test_closed_forms_give_what_the_module_gives(name, settings, service):
+    rows = service.events().drop(columns="rating")
+    repeats = rows[::3].assign(time=rows.time - 9 * 86_400, plays=3)
+    rows = pd.concat([rows.assign(plays=rows.plays.where(rows.index % 9 > 0, -2)), repeats])
     model = penchant.fit(name, rows, min_value=2, factors=8, epochs=4, **settings)
     assert model._served.closed_form is not None
     parts, [user] = model.explain("ann", model.items.text[3].as_py()), model.users.find(["ann"]).tolist()
-    with torch.no_grad():
-        expected = model.model.explain(user, 3, None)
+    expected = Ranker(model.model).explain(user, 3)
     expected = {part if isinstance(part, str) else model.items.text[part].as_py(): x for part, x in expected.items()}
     assert dict(zip(parts.part, parts.contribution, strict=True)) == pytest.approx(expected, abs=2e-5)
     if name == "ials":  # a few users are fitted in NumPy, and many by the module
-        few, many = (model.recommend("ann", history=history) for history in (rows[rows.user == "ann"], rows))
+        few, many = (model.recommend("bo", history=history) for history in (rows[rows.user.isin(["ann", "bo"])], rows))
         pd.testing.assert_frame_equal(few, many, atol=2e-5)
 
 
@@ -63,10 +71,11 @@ print(sorted({"torch", "numba", "lightning"} & set(sys.modules)))
 """
 
 
-def test_an_inner_product_is_served_without_torch(listens, ratings, tmp_path):
-    items = listens[["item"]].drop_duplicates().assign(level=lambda table: table.index % 3)
-    for name, rows in (("ials", listens), ("svdpp", ratings)):
-        penchant.fit(name, rows, items=items, factors=8, epochs=1).save(tmp_path / name / "model.safetensors")
+def test_an_inner_product_is_served_without_torch(ratings, tmp_path):
+    items = ratings[["item"]].drop_duplicates().assign(level=lambda table: table.index % 3)
+    for name, settings in {"ials": {"half_life": "30d", "trend": 0.5}, "svdpp": {}}.items():
+        model = penchant.fit(name, ratings, items=items, factors=8, epochs=1, **settings)
+        model.save(tmp_path / name / "model.safetensors")
     done = subprocess.run([sys.executable, "-c", SCRIPT], cwd=tmp_path, capture_output=True, text=True)
     assert done.stdout.endswith("[]\n"), done.stdout + done.stderr
 

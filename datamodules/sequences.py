@@ -32,7 +32,7 @@ class Sequences:
 
 
 def in_order(data: Interactions, users: Tensor, generator: torch.Generator | None = None) -> Sparse:
-    """A row for each of the users, of their positives from the oldest to the latest.
+    """A row for each of the users, of their positives from the oldest to the latest, with any repeats.
 
     Items of one time, such as a basket, are shuffled if there is a generator, and otherwise in the order of their ids.
     """
@@ -40,9 +40,11 @@ def in_order(data: Interactions, users: Tensor, generator: torch.Generator | Non
         raise InputError(
             "This model needs the order of each user's items. Set data.columns.time, or data.format=sequences."
         )
-    rows, entries = data.seen.take(users)
-    liked = data.is_positive(data.values[entries])
-    rows, times = rows.where(liked), data.times[entries[liked]]
+    pairs, entries = data.seen.take(users)
+    events = data.timed_events.of_pairs(entries)
+    liked = data.is_positive(events.values)
+    rows = Sparse(events.indptr[pairs.indptr], pairs.indices[events.by_pair.rows]).where(liked)
+    times = events.times[liked]
     order = torch.arange(len(times), device=times.device)
     if generator is not None:
         order = torch.randperm(len(times), generator=generator, device=times.device)

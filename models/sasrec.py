@@ -1,5 +1,6 @@
 """Self-attentive sequential recommendation (Kang and McAuley 2018), trained with a softmax."""
 
+import logging
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Annotated, Any, Self
@@ -7,17 +8,22 @@ from typing import Annotated, Any, Self
 import torch
 from pydantic import Field, PositiveInt, ValidationInfo, field_validator
 from torch import Tensor, nn
-from torch.nn.functional import dropout, embedding, normalize, scaled_dot_product_attention
+from torch.nn.functional import dropout, normalize, scaled_dot_product_attention
 
 from penchant.conf.validation import Automatic
+from penchant.datamodules.data.dataset import Needs
 from penchant.datamodules.data.interactions import Interactions
+from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.datamodules.sequences import PADDING, Sequences, SequencesDataModule, in_order
 from penchant.models.base.abilities import Parts, Side, Vectors
 from penchant.models.base.factors import explain_by_history
 from penchant.models.base.model import Factors, Model
 
 STEPS_PER_EPOCH, MIN_BATCH, MAX_BATCH = 128, 256, 8192
+INITIAL_DEVIATION = 0.02
 ITEMS_AT_ONCE = 2**14  # when encoding users
+
+log = logging.getLogger(__name__)
 
 
 class Block(nn.Module):
@@ -52,6 +58,8 @@ class SASRec(Model, name="sasrec"):
         −s_t / τ + log Σ_j exp(s_j / τ)
 
     On a large catalogue, the sum is estimated from `negatives` items that the batch shares.
+    With features x, q_i is the item's own vector plus x_i·W. Training drops the former at random, so that the features
+    learn to stand alone for an item with no rows.
     """
 
     class Settings(Model.Settings):
@@ -62,6 +70,8 @@ class SASRec(Model, name="sasrec"):
         temperature: Annotated[float, Field(ge=0.02)]
         negatives: PositiveInt
         dropout: Annotated[float, Field(ge=0, lt=1)]
+        features: bool
+        id_dropout: Annotated[float, Field(ge=0, le=1)]
         batch_size: Automatic[PositiveInt]
 
         @field_validator("heads")
@@ -75,37 +85,80 @@ class SASRec(Model, name="sasrec"):
     datamodule = SequencesDataModule
     default_epochs, patience = 30, 6
 
+    def needs(self) -> Needs:
+        return Needs(self.feedback, sparse_features=self.settings.features)
+
+    @property
+    def features(self) -> FeatureMatrix | None:
+        return self.data.features("item") if self.settings.features else None
+
+    def described(self, side: Side) -> Tensor | None:
+        return self.features.described if self.features and side == "item" else None
+
     def build(self) -> None:
         settings = self.settings
         self.item_factors = nn.Parameter(torch.zeros(self.data.item_count, settings.factors))
+        if self.features:
+            self.feature_factors = nn.Parameter(torch.zeros(len(self.features.names), settings.factors))
         self.blocks = nn.ModuleList(
             Block(settings.factors, settings.heads, settings.length) for _ in range(settings.layers)
         )
         self.input_norm = nn.LayerNorm(settings.factors)
 
     def initialize(self) -> None:
-        nn.init.normal_(self.item_factors, std=0.02)
+        nn.init.normal_(self.item_factors, std=INITIAL_DEVIATION)
+        if self.features:
+            nn.init.normal_(self.feature_factors, std=INITIAL_DEVIATION)
+            self.item_factors.data[self.features.described] = 0
+        if self.data.features("user"):
+            log.warning("sasrec knows a user by their items alone, and does not learn from data.users.")
 
-    def item_vectors(self, items: Tensor) -> Tensor:
-        return normalize(embedding(items, self.item_factors), dim=-1)
+    def item_vectors(self, items: Tensor, id_dropout: float = 0.0) -> Tensor:
+        """q: (n,) → (n, factors)"""
+        vectors = self.item_factors.index_select(0, items)
+        if self.features:
+            features = self.features.take(items)
+            if id_dropout:
+                dropped = features.described & (torch.rand(len(items), device=self.device) < id_dropout)
+                vectors = vectors * ~dropped[:, None]
+            vectors = vectors + features.times(self.feature_factors)
+        return normalize(vectors)
 
-    def encode(self, items: Tensor, users: Tensor, rate: float = 0.0) -> Tensor:
-        """h after each item, from that item and the same user's earlier ones in its row: (rows, length, factors)."""
+    def encode(self, inputs: Tensor, users: Tensor, rate: float = 0.0) -> Tensor:
+        """h after each of the item vectors, (rows, length, factors), from it and the same user's earlier ones."""
         visible = (users[:, :, None] == users[:, None, :]).tril()
-        x = dropout(self.input_norm(self.item_vectors(items)), rate)
+        x = dropout(self.input_norm(inputs), rate)
         for block in self.blocks:
             x = block(x, visible, rate)
         return normalize(x, dim=-1)
 
+    @cached_property
+    def possible_negatives(self) -> Tensor:
+        """An item known only by its features is left out, or training would teach that such items are never next."""
+        cold = self.data.item_counts == 0
+        return (~(cold & (self.features.described if self.features else False))).nonzero().squeeze(1)
+
     def loss(self, batch: Sequences) -> Tensor:
-        settings, count, real = self.settings, self.data.item_count, batch.users != PADDING
-        states = self.encode(batch.items, batch.users, settings.dropout)[real] / settings.temperature
-        targets, drawn = batch.targets[real], torch.randperm(count, device=self.device)[: settings.negatives]
-        positive = (states * self.item_vectors(targets)).sum(1)
-        # Cosines are bounded, so these exponentials cannot overflow.
-        sampled = (states @ self.item_vectors(drawn).T).exp_().sum(1)
-        others = (sampled - positive.exp() * torch.isin(targets, drawn)).clamp(min=0) * count / len(drawn)
-        return ((positive.exp() + others).log() - positive).sum()
+        settings, possible, real = self.settings, self.possible_negatives, batch.users != PADDING
+        drawn = possible[torch.randperm(len(possible), device=self.device)[: settings.negatives]]
+        wanted = batch.items.flatten(), batch.targets[real], drawn
+        items, places = torch.cat(wanted).unique(return_inverse=True)
+        vectors = self.item_vectors(items, settings.id_dropout).index_select(0, places)
+        inputs, targets, negatives = vectors.split(list(map(len, wanted)))
+
+        states = (
+            self.encode(inputs.unflatten(0, real.shape), batch.users, settings.dropout)[real] / settings.temperature
+        )
+        positive = (states * targets).sum(1)
+        sampled = (states @ negatives.T).exp_().sum(1)  # cosines are bounded, so this cannot overflow
+        others = (sampled - positive.exp() * torch.isin(batch.targets[real], drawn)).clamp(min=0)
+        return ((positive.exp() + others * len(possible) / len(drawn)).log() - positive).sum()
+
+    @cached_property
+    @torch.no_grad()
+    def item_table(self) -> Tensor:
+        """q for every item."""
+        return self.item_vectors(torch.arange(self.data.item_count, device=self.device))
 
     @cached_property
     @torch.no_grad()
@@ -117,29 +170,30 @@ class SASRec(Model, name="sasrec"):
         for length in lengths[lengths > 0].unique().tolist():  # equal lengths need no padding
             for users in (lengths == length).nonzero().split(ITEMS_AT_ONCE // length):
                 items = sequences.indices[sequences.indptr[users + 1] + torch.arange(-length, 0, device=self.device)]
-                states[users[:, 0]] = self.encode(items, users.expand_as(items))[:, -1]
+                states[users[:, 0]] = self.encode(self.item_table[items], users.expand_as(items))[:, -1]
         return states
 
     def on_validation_start(self) -> None:
         self.clear_caches()
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return (self.user_factors[users] * self.item_vectors(items)).sum(1)
+        return (self.user_factors[users] * self.item_table[items]).sum(1)
 
     def vectors(self, time: float | None = None) -> Vectors:
-        return Vectors(self.user_factors, self.item_vectors(torch.arange(self.data.item_count, device=self.device)))
+        return Vectors(self.user_factors, self.item_table)
 
     def user_vectors(self, time: float | None = None) -> tuple[Tensor, None]:
         return self.user_factors, None
 
     def embeddings(self, side: Side) -> Tensor:
-        return self.user_factors if side == "user" else self.vectors().items
+        return self.user_factors if side == "user" else self.item_table
 
     def explain(self, user: int, item: int, time: float | None) -> Parts:
         return explain_by_history(self.vectors(), self.data.positives, user, item)
 
     def fold_in(self, new_users: Self) -> None:
-        """Users have no weights of their own, so there is nothing to fit."""
+        """Users have no weights of their own, so this only shares a cache."""
+        new_users.item_table = self.item_table
 
     # Defaults and costs, which are no part of the maths.
 

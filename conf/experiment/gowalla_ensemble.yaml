@@ -11,6 +11,7 @@ model:
   half_life: false
   trend: false
   blender: meta
+  count_floor: 10  # each item had 10 rows before the split, so a lower count would tell that it is in the test
   candidates: 60
   members:
     - {model: ials, epochs: 4, factors: 1024, confidence: linear, alpha: 30, regularization: 60,

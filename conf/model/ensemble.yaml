@@ -4,11 +4,12 @@ feedback: null     # implicit, ratings or labels; null follows the members, or e
 usual_members:
   implicit: [ials, softmax, itemknn]
   dated: [ials, ease, trending]    # implicit, with dates; `repeat` joins any of the three with data.repeats
-  ordered: [ease, ials, itemknn]   # implicit, in sequences
+  ordered: [sasrec, ease, ials, itemknn]  # implicit, in sequences
   ratings: [bayes, svdfeature, als]
   labels: [bayes, {model: logistic, item_biases: true, given_features: false}]
 blender: null      # linear, trees or meta; null takes the best on validation
 time_features: true  # give the trees repeats, gaps, trends and ages, in a ranking with times
+count_floor: 0     # the trees see any lower count of an item's rows as this
 candidates: 100    # that each member puts forward for a user, in a ranking
 blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random
 trees: 500         # at most

@@ -6,10 +6,14 @@ length: 50           # the most items that it reads back
 temperature: 0.08    # τ
 negatives: 1024      # items drawn for each batch; the catalogue's size or more gives the full softmax
 dropout: 0.4
+features: true       # learn from data.items
+id_dropout: 0.2      # how often an item goes by its features alone in training
 optimizer: adam
 learning_rate: 0.003
 batch_size: null     # items; null is a 128th of them, from 256 to 8,192
 averaging: true      # keep a running average of the weights
+half_life: false     # it reads the order itself; null tries fading the history too, on validation
+trend: null          # how much rising items gain, from 0 to 1; null picks on validation, and false is off
 
 search:
   factors: [64, 128]

@@ -34,9 +34,9 @@ class MetaFeatures(nn.Module):
     neighbors: Tensor
     now: Tensor  # the latest training time
 
-    def __init__(self, data: Interactions) -> None:
+    def __init__(self, data: Interactions, count_floor: int = 0) -> None:
         super().__init__()
-        self.data = data
+        self.data, self.count_floor = data, count_floor
         self.register_buffer("items", torch.empty(0))
         self.register_buffer("neighbors", torch.empty(0, dtype=torch.int32))
         self.register_buffer("now", torch.tensor(0, dtype=torch.float64))
@@ -45,7 +45,7 @@ class MetaFeatures(nn.Module):
         data = self.data
         by_item, values = data.by_item()
         activity = data.seen.counts.log1p()[by_item.indices]
-        columns = [by_item.counts, *_summary(by_item, values), *_summary(by_item, activity)]
+        columns = [by_item.counts.clamp(min=self.count_floor), *_summary(by_item, values), *_summary(by_item, activity)]
         if data.times is not None and data.calendar:
             self.now = data.times.max()
             ages = data.by_item(self.days_ago(data.times))[1]

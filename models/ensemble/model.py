@@ -58,6 +58,7 @@ class Ensemble(Model, name="ensemble"):
         members: Members | None
         usual_members: dict[Literal[Feedback, "dated", "ordered"], Members]
         time_features: bool
+        count_floor: Annotated[int, Field(ge=0)]
         feedback: Feedback | None
         blender: Literal["linear", "trees", "meta"] | None
         candidates: Annotated[int, Field(ge=1, le=10_000)]
@@ -76,7 +77,7 @@ class Ensemble(Model, name="ensemble"):
         self.feedback = self.settings.feedback
         if not hasattr(self, "listed"):
             self.listed = [Model.registry[name](**values).attach(self.data) for name, values in self.settings.trained]
-        self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(self.data)
+        self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(self.data, self.settings.count_floor)
         self.time_features = TimeFeatures(self.data) if self.has_time_features else None
         self.blender: nn.Module = Blender()
         self.register_buffer("limits", torch.zeros(2))

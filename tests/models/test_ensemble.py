@@ -74,3 +74,17 @@ def test_with_too_few_rows_the_members_are_averaged(five_films, caplog):
 def test_bad_members_are_named(members, message, ratings):
     with pytest.raises(penchant.InputError, match=message):
         penchant.fit("ensemble", ratings, members=members)
+
+
+def test_a_count_floor_hides_how_rare_an_item_is(listens):
+    counts = penchant.fit("ensemble", listens, members=["popular"], count_floor=10, trees=2).model.meta.items[:, 0]
+    expected = listens["item"].value_counts()
+    assert expected.min() < 10 and sorted(counts.tolist()) == sorted(expected.clip(lower=10))
+
+
+def test_sasrec_is_a_usual_member_for_sequences(ratings, write):
+    steps = ratings.assign(item=ratings["item"].factorize()[0].astype(str)).sort_values("time").groupby("user").tail(8)
+    lines = (f"u{n} {' '.join(items)}\n" for n, (_, items) in enumerate(steps.groupby("user")["item"]))
+    fit = penchant.fit("ensemble", write("".join(lines)), format="sequences", epochs=1, trees=2, candidates=10)
+    assert "sasrec" in [member.name for member in fit.model.listed]
+    assert set(fit.recommend(history=["3", "5"])["source"]) == {"model"}

@@ -31,6 +31,9 @@ class Evaluator(Protocol):
     def resamples(self) -> dict[str, ndarray]:
         """Each metric of the last `measure`, on each bootstrap sample."""
 
+    def by_group(self) -> tuple[Tensor, dict[str, Tensor]]:
+        """The size of each group of users, and each metric's sum over it in the last `measure`."""
+
 
 def sample(population: Tensor, size: int | None) -> Tensor:
     """At most `size` members, the same ones in every run."""

@@ -91,6 +91,9 @@ class RankingEvaluator:
     def resamples(self) -> dict[str, np.ndarray]:
         return {name: resampled_means(metric.totals, metric.users) for name, metric in self.metrics.items()}
 
+    def by_group(self) -> tuple[Tensor, dict[str, Tensor]]:
+        return next(iter(self.metrics.values())).users, {name: metric.totals for name, metric in self.metrics.items()}
+
     def _reach(self, exposure: Tensor, liked: Tensor) -> dict[str, float]:
         """How much of the catalogue is listed, and how much more popular it is than what the users went on to like."""
         usual = float(self.popularity[liked[liked < self.item_count]].double().sum()) / len(liked)

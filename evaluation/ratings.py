@@ -4,6 +4,7 @@ from copy import copy
 
 import torch
 from numpy import ndarray
+from torch import Tensor
 from torch.nn.functional import binary_cross_entropy
 from torchmetrics.functional.classification import binary_auroc
 
@@ -46,9 +47,10 @@ class RatingEvaluator:
         return copy(self)
 
     def resamples(self) -> dict[str, ndarray]:
+        counts, totals = self.by_group()
+        return {name: resampled_means(each, counts) ** POWERS[name] for name, each in totals.items()}
+
+    def by_group(self) -> tuple[Tensor, dict[str, Tensor]]:
         groups = groups_of(self.pairs[0])
-        counts = groups.bincount(minlength=GROUPS)
-        return {
-            name: resampled_means(groups.bincount(errors, GROUPS), counts) ** POWERS[name]
-            for name, errors in self.errors.items()
-        }
+        totals = {name: groups.bincount(errors, GROUPS) for name, errors in self.errors.items()}
+        return groups.bincount(minlength=GROUPS), totals

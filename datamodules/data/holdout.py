@@ -4,7 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xxhash
 from torch import Tensor
+from torch.nn.functional import pad
 
 from penchant.datamodules.data.dataset import Dataset
 from penchant.datamodules.data.interactions import Interactions
@@ -12,6 +14,7 @@ from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.data.splits import TEST, TRAIN, VAL, assign_parts, new_user_targets
 from penchant.errors import InputError
+from penchant.kernels import moved
 
 MIN_HELD_OUT = 20  # with fewer rows to validate on, the best epoch would be noise
 
@@ -28,6 +31,21 @@ class HeldOut:
     def rows_per_user(self, trained_on: Interactions) -> Tensor:
         """How much the model knows of each user."""
         return (self.known if self.by_fold_in else trained_on).seen.counts
+
+    def fingerprint(self, feedback: Feedback) -> str:
+        """The same for two runs if they are asked the same question: these pairs, after those earlier ones."""
+        rows, known = moved((self.rows, self.known), "cpu")
+        asked = rows.positives if feedback == "implicit" else rows.seen
+        # The numbers of items with no earlier rows depend on whether the model reads an item table.
+        is_known = pad(known.item_counts > 0, (0, rows.item_count - known.item_count))[asked.indices]
+        pairs = asked.where(is_known)
+        digest = xxhash.xxh3_64(f"{feedback} {known.repeats} {len(asked.indices)}".encode())
+        for matrix in (pairs, known.seen):
+            for column in (matrix.counts.nonzero(), matrix.indptr.unique_consecutive(), matrix.indices):
+                digest.update(column.contiguous().numpy().data)
+        if feedback != "implicit":
+            digest.update(rows.values[is_known].numpy().data)
+        return digest.hexdigest()
 
 
 @dataclass(frozen=True)

@@ -307,16 +307,28 @@ def inspect(model: ModelPath) -> None:
 @app.command()
 def compare(
     runs: Annotated[list[Path], typer.Argument(help="Run folders, or folders of them.")],
-    output: Annotated[Path, typer.Option(help="Where to draw accuracy against time.")] = Path("compare.png"),
+    metric: Annotated[
+        list[str] | None, typer.Option(help="What to show and test, such as recall@20. The first ranks the runs.")
+    ] = None,
+    output: Annotated[
+        list[Path] | None, typer.Option(help="A .md, .csv or .tex table, or a chart. By default compare.png.")
+    ] = None,
 ) -> None:
-    """Rank finished runs, and draw accuracy against time."""
-    from penchant.cli.compare import boards, draw, show
+    """Rank finished runs, and test their differences."""
+    from penchant.cli.compare import compare_runs
 
-    if not (found := boards(runs)):
-        raise InputError("None of those runs has held-out figures. Train with a data.split or a data.test_path.")
-    show(found)
-    draw(found, output)
-    log.info(f"Drew {output}.")
+    compare_runs(runs, metric, output or [Path("compare.png")])
+
+
+@app.command(context_settings={"allow_extra_args": True})
+def split(
+    context: typer.Context, parquet: Annotated[bool, typer.Option("--parquet", help="In place of CSV.")] = False
+) -> None:
+    """Write the parts that train would use: penchant split data.path=plays.csv out=splits"""
+    with slow_imports():
+        from penchant.cli.split import write_parts
+
+    write_parts(context.args, ".parquet" if parquet else ".csv")
 
 
 @app.command()

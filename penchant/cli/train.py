@@ -4,6 +4,8 @@ import logging
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -45,16 +47,22 @@ def run_trials(arguments: list[str]) -> None:
     last = max((n + 1 for n, argument in enumerate(rest) if "=" in argument and argument[0] != "-"), default=0)
     sys.argv[1:] = [*flags, *rest[:last], *[f"hydra.sweep.dir={_quoted(str(folder))}"] * sweeping, *rest[last:]]
     os.environ["HYDRA_FULL_ERROR"] = "1"  # hands errors to us instead of printing them
-    try:
+    with hydra_errors_explained():
         _trial()
+    if sweeping and not {"--help", "-h", "--cfg", "--info"} & set(arguments):
+        _summarize(folder)
+
+
+@contextmanager
+def hydra_errors_explained() -> Iterator[None]:
+    try:
+        yield
     except MissingConfigException as error:
         group, _, name = str(error.missing_cfg_file).rpartition("/")
         raise InputError(f"There is no {group} named {name}. {suggest(name, error.options or [])}") from None
     except (HydraException, OmegaConfBaseException) as error:
         reason = str(error).splitlines()[0]
         raise InputError(f"The settings cannot be read: {reason}. Write each as key=value, as in model=bpr.") from None
-    if sweeping and not {"--help", "-h", "--cfg", "--info"} & set(arguments):
-        _summarize(folder)
 
 
 def _refuse_usual_slips(arguments: list[str]) -> None:
@@ -69,7 +77,8 @@ def _refuse_usual_slips(arguments: list[str]) -> None:
 
 
 def _summarize(folder: Path) -> None:
-    from penchant.cli.compare import boards, show
+    from penchant.cli.boards import boards
+    from penchant.cli.compare import show
 
     if any(folder.glob("*/metrics.json")) and (found := boards([folder])):
         show(found)

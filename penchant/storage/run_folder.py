@@ -14,6 +14,7 @@ from penchant.datamodules.data.source import Source
 from penchant.errors import InputError
 from penchant.serving.recommender import Recommender
 from penchant.storage.atomic import DRAFT, replacing
+from penchant.storage.group_results import write_group_results
 from penchant.storage.locks import RUN_LOCK, locked_run
 from penchant.storage.stored import FILE_NAME
 from penchant.training import composed
@@ -88,11 +89,12 @@ class RunFolder:
         self.logger = outputs.logger if stage == "train" else self.logger
         return outputs
 
-    def finish(self, recommender: Recommender) -> None:
+    def finish(self, recommender: Recommender, groups: dict[str, list[float]] | None) -> None:
         """An earlier run's files are replaced only once all the new ones are written."""
         with replacing(self.path / "metrics.json") as metrics, replacing(self.path / "config.yaml") as config:
             metrics.write_text(json.dumps(recommender.metrics, indent=2) + "\n")
             config.write_text(composed.to_yaml(self.config))
             recommender.save(self.path / FILE_NAME)
+            write_group_results(self.path, groups)
         if logger := self.logger or composed.outputs(self.config, "train").logger:
             log_results(logger, recommender, self.run_config.run.seed)

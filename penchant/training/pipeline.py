@@ -32,7 +32,7 @@ class Destination(Protocol):
 
     def outputs(self, stage: str) -> Outputs: ...
 
-    def finish(self, recommender: Recommender) -> None: ...
+    def finish(self, recommender: Recommender, groups: dict[str, list[float]] | None) -> None: ...
 
 
 def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | None]:
@@ -58,6 +58,7 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
     learner = Blending(config, dataset, watch) if isinstance(config.model, Ensemble) else Learner(config, watch)
     evaluation = {"k": config.evaluation.k, "monitor": config.evaluation.monitor_for(dataset.feedback)}
     metrics: dict[str, Any] = {"model": config.name, "data": summarize(dataset, split), "eval": evaluation}
+    metrics["fingerprints"] = fingerprints = dict[str, str]()
 
     # Fit on the training part, and stop on the validation part.
     validator = split and evaluator_for(
@@ -67,11 +68,13 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
         model, validation = learner.validate(holdout.trainable(split.train, dataset), split.val, validator, "train")
         rescore_on_cpu(model, split.val.rows)
         metrics |= {"split": split.method, "val": validation}
+        fingerprints["val"] = split.val.fingerprint(dataset.feedback)
 
     # Test. The validation rows came earlier, so they join each user's history, but are not trained on.
     if model and split and split.test:
         model = model if split.test.by_fold_in else learner.with_history(model, split.test.known)
         metrics |= learner.test(model, split.test)
+        fingerprints["test"] = split.test.fingerprint(dataset.feedback)
 
     # Refit on every row, with what validation chose.
     if model is None or config.run.refit:
@@ -85,14 +88,16 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
     # A test file was no part of any fit, so it tests the final model.
     if dataset.test:
         model = model if config.run.refit or not validator else learner.with_history(model, dataset.everything())
-        metrics |= learner.test(model, holdout.test_file(dataset, model.data))
+        metrics |= learner.test(model, held_out := holdout.test_file(dataset, model.data))
+        fingerprints["test"] = held_out.fingerprint(dataset.feedback)
 
     # Save.
+    groups = metrics.pop("groups", None)  # for the run folder alone
     metrics |= learner.summary() | {"settings": model.settings.model_dump(mode="json")}
     metrics["device"] = model.device.type
     metrics["seconds"] = round(perf_counter() - started, 3)
     contents = Contents(model, dataset.users, dataset.items, metrics, dataset.settings.without_sources())
     recommender = Recommender(contents, config.run.threads)
     if out:
-        out.finish(recommender)
+        out.finish(recommender, groups)
     return recommender

@@ -33,13 +33,14 @@ def measured(evaluator: Evaluator, model: Model, held_out: HeldOut) -> dict[str,
 
 
 def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSettings) -> dict[str, Any]:
-    """The `test` and `baseline` parts of a run's metrics, and the gain from one to the other."""
+    """The `test` and `baseline` parts of a run's metrics, the gain between them, and the test's `groups`."""
     evaluator = evaluator_for(held_out, model.data, model.feedback, model.device, settings, final=True)
     if evaluator is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
         return {}
     results = all_metrics(evaluator, model, held_out, settings)
-    resamples = evaluator.resamples()
+    resamples, (counts, totals) = evaluator.resamples(), evaluator.by_group()
+    groups = {name: each[counts > 0].tolist() for name, each in {"counts": counts, **totals}.items()}
     curves = breakdown(evaluator.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
 
     title, strongest = _strongest_baseline(model, held_out, val, settings)
@@ -49,7 +50,8 @@ def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSet
     gain = {name: sign * (results[name] - baseline[name])} if name in results else {}
     if name in resamples:
         gain |= intervals({name: sign * (resamples[name] - evaluator.resamples()[name])})
-    return {"test": results, "baseline": baseline, "baseline_model": title, "gain": gain, "breakdown": curves}
+    comparison = {"baseline": baseline, "baseline_model": title, "gain": gain}
+    return {"test": results, **comparison, "breakdown": curves, "groups": groups}
 
 
 def _strongest_baseline(

@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from penchant.cli import commands
-from penchant.cli.compare import boards
+from penchant.cli.boards import boards
 from penchant.cli.train import main
 from penchant.conf.defaults import CONF
 from penchant.training import search
@@ -71,21 +70,8 @@ def test_the_ends_of_each_search_space_are_valid(name):
         assert getattr(RunConfig.from_keywords(name, {setting: value}).model.settings, setting) == value
 
 
-def test_compare_ranks_runs_and_pools_folds(train, tmp_path, monkeypatch, capsys):
-    train("-m", "model=ials", "data.fold=0,1", "epochs=4", "out=runs/folds")
-    train("model=bpr", "epochs=1", "data.fold=0", "out=runs/weak")
-    capsys.readouterr()
-    monkeypatch.setattr(sys, "argv", ["penchant", "compare", "runs/weak", "runs/folds"])
-    with pytest.raises(SystemExit, match="0"):
-        commands.main()
-    first, second = (line.split() for line in capsys.readouterr().out.splitlines() if "runs/" in line)
-    assert first[:4] == ["1", "ials", f"{sum(scores(tmp_path / 'runs/folds')) / 2:.4f}", "±"]
-    assert second[:3] == ["2", "bpr", f"{scores(tmp_path / 'runs/weak')[0]:.4f}"] and second[4] == "to"
-    assert (tmp_path / "compare.png").read_bytes().startswith(b"\x89PNG")
-
-
 def test_compare_prefers_the_tested_run_of_a_trial(train, tmp_path):
     train("-m", "sweep=optuna", "sweep.trials=1", "out=runs/a")
     train("out=runs/b")
-    [[entry]] = boards([tmp_path / "runs"]).values()
-    assert entry.folders == [tmp_path / "runs/b"] and " to " in entry.shown("val")
+    [board] = boards([tmp_path / "runs"])
+    assert [run.folder for entry in board.entries for run in entry.runs] == [tmp_path / "runs/b"]

@@ -31,7 +31,8 @@ def evaluator_for(
         return RatingEvaluator(rows, feedback == "labels", monitor, final) if len(rows) else None
     seen, warm = moved(held_out.known.seen, device), (held_out.rows_per_user(history) > 0).to(device)
     seen = seen.emptied() if held_out.known.repeats else seen
-    evaluator = RankingEvaluator(rows, seen, warm, history.popularity.to(device), settings.k, monitor, final)
+    popularity, among = moved((history.popularity, held_out.among), device)
+    evaluator = RankingEvaluator(rows, seen, warm, popularity, settings.k, monitor, final, among)
     return evaluator if len(evaluator.users) else None
 
 

@@ -36,8 +36,13 @@ class RankingEvaluator:
         cutoffs: list[int],
         monitor: str,
         final: bool,
+        among: Tensor | None = None,
     ) -> None:
-        """`warm` marks the users whom the model knows, and `popularity` counts each item's positives in training."""
+        """`warm` marks the users whom the model knows, and `popularity` counts each item's positives in training.
+
+        With the mask `among`, only those items are ranked.
+        """
+        self.among = among
         self.positives, self.values, self.triples = (
             rows.positives,
             rows.values[rows.is_positive(rows.values)],
@@ -58,7 +63,7 @@ class RankingEvaluator:
         listed = torch.zeros_like(self.positives.indices, dtype=torch.bool)
         exposure = self.positives.indptr.new_zeros(len(self.cutoffs), self.item_count)
         for users, groups in zip(self.users.split(USERS_AT_ONCE), self.groups.split(USERS_AT_ONCE), strict=True):
-            lists = scorer.top_k(users, max(self.cutoffs), self.seen)[0]
+            lists = scorer.top_k(users, max(self.cutoffs), self.seen, self.among)[0]
             for counts, k in zip(exposure, self.cutoffs, strict=True):
                 counts += (lists[:, :k].flatten() + 1).bincount(minlength=self.item_count + 1)[1:]
             found = kernels.find(self.positives, users, lists)
@@ -117,13 +122,17 @@ class RankingEvaluator:
         users = sample(self.users, int(np.clip(DENSE_SCORES // self.item_count, *DENSE_USERS)))
         positives, values, history = kernels.moved((self.positives, self.values, self.seen), "cpu")
         areas, percentiles, weights = [], [], []
+        barred = np.empty(0, int) if self.among is None else np.flatnonzero(~self.among.numpy(force=True))
         for some_users in users.split(max(1, 2**22 // self.item_count)):
             for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).cpu().numpy(), strict=True):
                 entries = slice(*positives.indptr[user : user + 2].tolist())
                 liked = positives.indices[entries].numpy()
                 known = liked < self.item_count
                 seen = history.indices[slice(*history.indptr[user : user + 2].tolist())].numpy()
-                liked_scores, others = (scores[liked[known]], np.delete(scores, np.concatenate([seen, liked[known]])))
+                liked_scores, others = (
+                    scores[liked[known]],
+                    np.delete(scores, np.concatenate([seen, barred, liked[known]])),
+                )
                 if len(liked_scores) and len(others):
                     others_above = _count_above(others, liked_scores)
                     above = others_above + _count_above(liked_scores, liked_scores) - 0.5

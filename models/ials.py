@@ -16,7 +16,8 @@ from penchant.evaluation import attribution
 from penchant.kernels import Sparse
 from penchant.models.base.abilities import Parts
 from penchant.models.base.abilities import Side as Which
-from penchant.models.base.features import FeatureFactorModel, FeaturePrior
+from penchant.models.base.feature_prior import FeaturePrior
+from penchant.models.base.features import FeatureFactorModel
 
 SPARSE = 0.005  # the share of pairs that are recorded
 EXACT_FACTORS = 128  # past this, conjugate gradients converge sooner than elimination ends

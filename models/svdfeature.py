@@ -1,18 +1,24 @@
 """The SVDFeature family (Zheng, Chen, Liu, Yang, Yu 2012): `bias`, `mf`, `neighbors`, `svdpp` and `svdfeature`."""
 
 from collections.abc import Iterator
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import torch
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 from torch import Tensor
 
 from penchant.conf.validation import Automatic
 from penchant.datamodules.data.dataset import Needs
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.ratings import Ratings
+from penchant.datamodules.triples import TriplesDataModule
+from penchant.errors import InputError
 from penchant.kernels.features import Features, Loss
+from penchant.models.base import term_ranking
+from penchant.models.base.abilities import Side, Vectors
 from penchant.models.base.descent import FeatureDescent
+from penchant.models.base.factors import FactorModel
+from penchant.models.base.feature_prior import SIDES, add_priors
 from penchant.models.terms import Query, Term
 from penchant.models.terms.base import make_terms, usable_terms
 from penchant.models.terms.settings import TermSettings
@@ -25,13 +31,41 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
 
     The terms are in `penchant.models.terms`. Each rating costs half its squared error, and λ/2 ‖row‖² for
     each row that it touches, with one λ for factors, one for biases and one for the terms' y and w.
+
+    With `loss=bpr` or `softmax`, z ranks plays or clicks instead: see `penchant.models.base.term_ranking`.
     """
 
     class Settings(TermSettings, FeatureDescent.Settings):
         link: Literal["sigmoid", "identity"]
         term_regularization: Automatic[NonNegativeFloat]
+        loss: Literal["squared", "bpr", "softmax"] = "squared"
+        negatives: Automatic[Annotated[int, Field(ge=1, le=1024)]] = None  # type: ignore[assignment]
+
+        @property
+        def ranks(self) -> bool:
+            return self.loss != "squared"
 
     settings: Settings
+
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings)
+        if self.settings.ranks:
+            if self.full_batch or self.settings.term_regularization is not None:
+                raise InputError("model.optimizer=descent and model.term_regularization need model.loss=squared.")
+            self.feedback, self.datamodule, self.patience = "implicit", TriplesDataModule, 5  # type: ignore[misc]
+            if self.fused:  # the kernel takes one rating at a time
+                self.settings = self.settings.model_copy(update={"optimizer": "adam"})
+        elif self.settings.negatives is not None:
+            raise InputError("model.negatives needs model.loss=bpr or softmax.")
+
+    def build(self) -> None:
+        super().build()
+        described = [side for side in SIDES if self.described(side) is not None]
+        self.priors = add_priors(self, described, self.user_factors.shape[1] + 1)
+        if self.settings.ranks:
+            self.loss_limit, self.scale.sigmoid = torch.inf, False
+            self.handles_time = any(term.needs_times for term in self.space.listed)
+            self.scale.as_given()
 
     def terms(self) -> dict[str, Term]:
         return make_terms(self.data, self.settings)
@@ -41,8 +75,44 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         return Loss.SQUARED_SIGMOID if self.settings.link == "sigmoid" else Loss.SQUARED
 
     def initialize(self) -> None:
-        super().initialize()
+        if self.settings.ranks:
+            FactorModel.initialize(self)
+        else:
+            super().initialize()
         self.space.initialize(self.initial_norm if self.settings.factors else 0)
+
+    def loss(self, batch: Any) -> Tensor:
+        return term_ranking.loss(self, batch) if self.settings.ranks else super().loss(batch)
+
+    def vectors(self, time: float | None = None) -> Vectors:
+        vectors = super().vectors(time)
+        return vectors._replace(link=None) if self.settings.ranks else vectors
+
+    def fold_in(self, new_users: Self) -> None:
+        if self.settings.ranks:
+            term_ranking.fold_in(new_users)
+        else:
+            super().fold_in(new_users)
+
+    def warm_start(self, old: Self) -> None:
+        super().warm_start(old)
+        self.place_cold()
+
+    def on_train_batch_end(self, outputs: Any, batch: Any, batch_idx: int) -> None:
+        super().on_train_batch_end(outputs, batch, batch_idx)
+        if batch_idx + 1 == self.trainer.num_training_batches:
+            for side, prior in self.priors.items():
+                prior.regress(torch.column_stack(self._own_weights(side)), *prior.by_counts())
+            self.place_cold()
+
+    def _own_weights(self, side: Side) -> tuple[Tensor, Tensor]:
+        return getattr(self, f"{side}_factors").data, getattr(self, f"{side}_biases").data
+
+    def place_cold(self) -> None:
+        """Own weights take up much of what features could tell. Those with no rows get that part by regression."""
+        for side, prior in self.priors.items():
+            (factors, biases), predicted = self._own_weights(side), prior.means[prior.is_cold]
+            factors[prior.is_cold], biases[prior.is_cold] = predicted[:, :-1], predicted[:, -1]
 
     def penalty(self, batch: Ratings) -> Tensor:
         settings = self.settings
@@ -80,14 +150,21 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         return super().example_cost * (1 + len(self.settings.terms)) / 2
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        if self.settings.ranks:
+            yield "terms", [name for name in usable_terms(self.data) if name not in term_ranking.NO_USE]
+            yield from term_ranking.AUTOMATIC[self.settings.loss].items()
+            return
         yield from super().automatic_settings()
         yield "term_regularization", self.settings.regularization / 3
         yield "terms", usable_terms(self.data)
 
     def needs(self) -> Needs:
-        return Needs(self.feedback, taxonomy=self.settings.may_use_taxonomy)
+        return Needs(self.feedback, False, *map(self.settings.may_use, ("taxonomy", "item_features", "user_features")))
 
     def loader_options(self) -> dict[str, Any]:
+        if self.settings.ranks:
+            trained = None if self.described("item") is None else self.data.item_counts > 0
+            return super().loader_options() | {"candidates": self.settings.negatives, "items": trained}
         return super().loader_options() | {"runs": self.space.runs() if self.fused else None}
 
     def training_bytes(self, data: Interactions) -> int:

@@ -43,8 +43,8 @@ min_value: null   # rows below this are seen, but are not positives
 k_core: null      # keep only users and items with this many interactions; [5, 10] is 5 for users and 10 for items
 order: null       # true if the times only give each user's order, as 1, 2, 3 do; null is true if they look so
 repeats: null     # true: an item that the user already has counts as a hit, and is listed; null is true for model=repeat
-split: null       # time, last, random, users or none; null is time if enough users return, last if there are times, or random
+split: null       # time, last, random, users, items or none; null is time if enough users return, last if there are times, or random
 holdout: 0.1      # the share in each of the validation and test parts, a number of rows from each user, or a period such as 7d
 seed: null        # of the split; null is the run's `seed`
-fold: null        # test on this fold, from 0, of a random or users split
+fold: null        # test on this fold, from 0, of a random, users or items split
 folds: 5

@@ -43,7 +43,8 @@ class Needs(NamedTuple):
     feedback: Feedback | None  # None decides from the values
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
-    sparse_features: bool = False  # of users and items; then all that the tables describe are included
+    sparse_features: bool = False  # of items, from every kind of column; likewise
+    user_features: bool = False  # then every user of `data.users` is included
     repeats: bool = False  # the default of `data.repeats`
 
 
@@ -149,7 +150,7 @@ class Dataset:
         if self.user_table is None:
             return None
         self._refuse_other_ids(self.user_table, self.users, "user")
-        if not needs.sparse_features:
+        if not needs.user_features:
             log.warning("This model does not learn from data.users. Try ials, or for ratings svdfeature.")
             return None
         features, self.users = FeatureMatrix.fit(self.user_table, self.users, self.settings.encoder)

@@ -27,6 +27,7 @@ class HeldOut:
     known: Interactions  # what came before them, and is left out of recommendations
     repeats: int  # pairs dropped because `known` has them
     by_fold_in: bool = False  # the users were not trained on, and are fitted to their rows in `known`
+    among: Tensor | None = None  # a mask of the only items to rank, where whole items are held out
 
     def rows_per_user(self, trained_on: Interactions) -> Tensor:
         """How much the model knows of each user."""
@@ -70,6 +71,11 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
             "data.repeats needs times or an order, to tell a repeat from the first time. "
             "Set data.columns.time and leave data.split at null, or give data.val_path and data.test_path."
         )
+    if method == "items" and dataset.feedback == "implicit" and dataset.metadata.sparse_features is None:
+        raise InputError(
+            "data.split=items ranks items that have no rows, so it needs their features. "
+            "Set data.items, and use a model that learns from it, such as ials."
+        )
     shares = dict.fromkeys(wanted, settings.holdout)
     fold = None if settings.fold is None else (settings.fold, settings.folds)
     parts = np.full(len(rows), TRAIN) if method == "none" else assign_parts(rows, method, shares, seed, fold)
@@ -82,10 +88,14 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
         targets = new_user_targets(theirs, seed) if len(theirs) else np.zeros(0, bool)
         return replace(hold_out(theirs[targets], dataset.merge(theirs[~targets]), *context), by_fold_in=True)
 
+    def part(number: int, known: Interactions) -> HeldOut:
+        held_out = hold_out(rows[parts == number], known, *context)
+        return replace(held_out, among=held_out.rows.item_counts > 0) if method == "items" else held_out
+
     if dataset.val_rows is not None:
         val = hold_out(dataset.val_rows, train, *context)
     else:
-        val = new_users(rows[parts == VAL]) if method == "users" else hold_out(rows[parts == VAL], train, *context)
+        val = new_users(rows[parts == VAL]) if method == "users" else part(VAL, train)
         if len(val.rows.positives.indices if dataset.feedback == "implicit" else val.rows) < MIN_HELD_OUT:
             return None
     if not np.any(parts == TEST):
@@ -93,7 +103,7 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
     if method == "users":
         return Split(method, train, val, new_users(rows[parts == TEST]))
     earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
-    return Split(method, train, val, hold_out(rows[parts == TEST], earlier, *context))
+    return Split(method, train, val, part(TEST, earlier))
 
 
 def test_file(dataset: Dataset, known: Interactions) -> HeldOut:

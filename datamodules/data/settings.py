@@ -96,7 +96,7 @@ class DataSettings(Settings):
     downloads: dict[Literal["path", "test_path", "items"], Download]
     cache: Any
     k_core: PositiveInt | tuple[PositiveInt, PositiveInt] | None
-    split: Literal["random", "last", "time", "users", "none"] | None
+    split: Literal["random", "last", "time", "users", "items", "none"] | None
     holdout: Annotated[float | str, Field(union_mode="left_to_right"), AfterValidator(_share_or_count)]
     seed: Annotated[int, Field(ge=0, lt=2**63)] | None
     fold: NonNegativeInt | None

@@ -30,12 +30,12 @@ def check_split(settings: DataSettings, has_times: bool, label: str) -> None:
         raise InputError(f"data.split={method or 'time'} needs times, but {label} has none. {remedy}")
     if (method == "time" or is_period) and not settings.calendar:
         raise InputError(f"data.split=time needs dates, but {label} has only an order. Set data.split=last.")
-    if method in ("time", "users") and not is_period and float(settings.holdout) >= 1:
+    if method in ("time", "users", "items") and not is_period and float(settings.holdout) >= 1:
         raise InputError(f"data.split={method} holds out a share. Set data.holdout to one, such as 0.1.")
     if settings.fold is None:
         return
-    if method not in (None, "random", "users") or None not in (settings.val_path, settings.test_path):
-        raise InputError("data.fold needs data.split=random or users, and a part that no file gives.")
+    if method not in (None, "random", "users", "items") or None not in (settings.val_path, settings.test_path):
+        raise InputError("data.fold needs data.split=random, users or items, and a part that no file gives.")
     if settings.fold >= settings.folds:
         raise InputError(f"data.fold={settings.fold} must be below data.folds={settings.folds}. Folds count from 0.")
 
@@ -66,6 +66,9 @@ def assign_parts(rows: Rows, method: str, shares: Shares, seed: int, fold: tuple
     numbers = {part: float(share) for part, share in shares.items()}
     if method == "last":
         return _last_baskets(rows, numbers)
+    if method == "items":  # they are split as one user's pairs would be
+        items, places = np.unique(rows.items, return_inverse=True)
+        return _random(np.zeros_like(items), numbers, fold, np.random.default_rng(seed))[places]
     opens, deal = rows.opens_pair(), _random if method == "random" else _whole_users
     parts = deal(rows.users[opens], numbers, fold, np.random.default_rng(seed))
     return parts if opens.all() else parts[opens.cumsum() - 1]

@@ -76,8 +76,21 @@ class FeatureMatrix:
 
     def only(self, kept: Tensor) -> FeatureMatrix:
         """The same shape, with the rows that a mask does not mark emptied."""
-        entries = kept[self.rows.rows]
+        return self._where(kept[self.rows.rows])
+
+    def strongest(self, count: int) -> FeatureMatrix:
+        """With only that many features in each row: those of largest value."""
+        owners, order = self.rows.rows, self.values.abs().argsort(descending=True, stable=True)
+        order = order[owners[order].argsort(stable=True)]
+        places = torch.arange(len(order), device=order.device) - self.rows.indptr[owners]
+        return self._where(torch.zeros_like(order, dtype=torch.bool).index_fill_(0, order[places < count], True))
+
+    def _where(self, entries: Tensor) -> FeatureMatrix:
         return FeatureMatrix(self.rows.where(entries), self.values[entries], self.encoder)
+
+    def blank(self, rows: int) -> FeatureMatrix:
+        """For others, of whom nothing is known."""
+        return self.take(self.rows.indices[:0]).padded(rows)
 
     def padded(self, rows: int) -> FeatureMatrix:
         return replace(self, rows=self.rows.padded(rows))

@@ -54,12 +54,13 @@ def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
     """A model of just the users of `data`, fitted to it with the items held still."""
     if not isinstance(model, FoldIn):
         raise cannot(model.feedback, "serve new users from their history")
+    known = model.data.user_features
     fresh = for_users(
         model,
         replace(
             moved(data, model.device).with_context_of(model.data),
             unlabeled=data.unlabeled,
-            user_features=data.user_features,
+            user_features=moved(data.user_features, model.device) or (known and known.blank(data.user_count)),
         ),
         None,
     )

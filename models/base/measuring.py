@@ -9,12 +9,14 @@ from torch import Tensor
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.evaluation.evaluator import Evaluator, Scorer
 from penchant.evaluation.held_out import counts_of, evaluator_for
+from penchant.evaluation.ratings import RatingEvaluator
 from penchant.evaluation.settings import EvalSettings
 from penchant.kernels import Sparse, moved, ranks
-from penchant.models.base.abilities import FoldIn
+from penchant.models.base.abilities import FoldIn, described_by
+from penchant.models.base.cold_metrics import cold_item_metrics, cold_rating_metrics
 from penchant.models.base.lifecycle import folded_in, with_history
 from penchant.models.base.ranker import Ranker
-from penchant.models.base.segments import segment_metrics
+from penchant.models.base.segments import NewUserLists, segment_metrics
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
@@ -45,8 +47,12 @@ def all_metrics(
     """Those of a final evaluator, with the counts and the segments. `scorer` takes the place of the model's own."""
     scorer = scorer or scorer_for(model, held_out)
     results = evaluator.measure(scorer) | counts_of(held_out, model.data)
-    if model.feedback == "implicit":
-        results |= segment_metrics(held_out, model.data, scorer, Ranker(model).fallback.item_scores, settings.k[0])
+    if isinstance(evaluator, RatingEvaluator):
+        return results | cold_rating_metrics(evaluator, held_out, model.data)
+    strangers = NewUserLists(Ranker(model).fallback.item_scores, scorer, described_by(model, "user"))
+    results |= segment_metrics(held_out, model.data, scorer, strangers, settings.k[0])
+    if (described := described_by(model, "item")) is not None:
+        results |= cold_item_metrics(held_out, model.data, described, scorer, settings.k[0])
     return results
 
 
@@ -72,6 +78,6 @@ class ShardedScorer:
     def score_all(self, users: Tensor) -> Tensor:
         return self._shared(users, lambda n: (self.ranker.score_all(users[n]),))[0]
 
-    def top_k(self, users: Tensor, k: int, seen: Sparse) -> tuple[Tensor, Tensor]:
-        items, scores = self._shared(users, lambda n: self.ranker.top_k(users[n], k, seen))
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        items, scores = self._shared(users, lambda n: self.ranker.top_k(users[n], k, seen, allowed))
         return items, scores

@@ -93,6 +93,10 @@ class RatingModel(FactorModel):
         """The terms of z besides the biases and the factors, by name."""
         return {}
 
+    def described(self, side: Side) -> Tensor | None:
+        features = self.data.features(side)
+        return features.described if features and f"{side}_features" in self.space.terms else None
+
     def fit_scale(self, limits: tuple[float, float] | None = None, centred: bool = True) -> None:
         """`limits` are the range of a sigmoid, if that is not the ratings'. Unless `centred`, z has no μ."""
         self.scale.fit(self.data.values, limits, centred)

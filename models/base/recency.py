@@ -152,7 +152,8 @@ class TimedVectors(TimedScores):
 
     @cached_property
     def adjusted(self) -> Vectors:
-        users = self.own.users.lerp(self.recent_users[0], self.recent_share) if self.half_life else self.own.users
+        shares = self.recent_share * (self.data.positives.counts > 0)[:, None]  # one with no history has only features
+        users = self.own.users.lerp(self.recent_users[0], shares) if self.half_life else self.own.users
         if self.trained:
             items = self.trained.adjusted.items
         else:
@@ -169,7 +170,8 @@ class TimedVectors(TimedScores):
         """The ranker multiplies the vectors."""
 
     def _parts_of_taste(self, user: int, item: int) -> Parts:
-        parts = {name: (1 - self.recent_share) * part for name, part in super()._parts_of_taste(user, item).items()}
+        lasting = 1 - self.recent_share * bool(self.data.positives.counts[user])
+        parts = {name: lasting * part for name, part in super()._parts_of_taste(user, item).items()}
         if self.half_life:
             positives, items = self.data.positives, self.own.items
             history = positives.indices[entries := slice(*positives.indptr[user : user + 2].tolist())]

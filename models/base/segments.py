@@ -12,48 +12,52 @@ from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation.evaluator import Scorer
 from penchant.evaluation.ranking import RankingEvaluator
 from penchant.kernels import Sparse
+from penchant.kernels.dense import dense_top_k
 
 
-class SameList:
-    """What every stranger gets."""
+class NewUserLists:
+    """What users with no rows get: the model's list if they are in the mask `described`, and else the same one."""
 
-    def __init__(self, item_scores: Tensor) -> None:
-        self.item_scores = item_scores
+    def __init__(self, item_scores: Tensor, model: Scorer, described: Tensor | None) -> None:
+        self.item_scores, self.model, self.described = item_scores, model, described
 
-    def top_k(self, users: Tensor, k: int, seen: Sparse) -> tuple[Tensor, Tensor]:
-        scores, items = self.item_scores.sort(descending=True, stable=True)
-        items = torch.nn.functional.pad(items[:k].int(), (0, max(k - len(items), 0)), value=-1)
-        return items.repeat(len(users), 1), scores[:k].repeat(len(users), 1)
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        same = dense_top_k(self.item_scores[None].clone(), k, seen.emptied().take(users[:1])[0], allowed)
+        items, scores = (row.repeat(len(users), 1) for row in same)
+        if self.described is not None and (own := torch.isin(users, self.described.nonzero())).any():
+            items[own], scores[own] = self.model.top_k(users[own], k, seen, allowed)
+        return items, scores
 
 
 def segment_metrics(
-    held_out: HeldOut, history: Interactions, scorer: Scorer, fallback: Tensor, k: int
+    held_out: HeldOut, history: Interactions, scorer: Scorer, strangers: NewUserLists, k: int
 ) -> dict[str, float]:
     """`repeat_share`, and NDCG and recall at k as `new_items/…`, `repeats/…` and `new_users/…`, where there are such.
 
     Args:
         history: The rows that the model knows.
-        fallback: Each item's score for a user whom it does not know.
+        strangers: The lists of users who have no rows there.
     """
     device = history.values.device
     rows, known = kernels.moved(held_out.rows, device), kernels.moved(held_out.known.seen, device)
     users = max(rows.user_count, history.user_count)
     known, warm = known.padded(users), torch.zeros(users, dtype=torch.bool, device=device)
     warm[: history.user_count] = held_out.rows_per_user(history).to(device) > 0
+    among = kernels.moved(held_out.among, device)
     is_repeat = kernels.find(known, rows.seen.rows, rows.seen.indices) >= 0
 
     def segments() -> Iterator[tuple[str, Interactions, Sparse, Tensor, Any]]:
         if history.repeats:
             yield "new_items", rows.where(~is_repeat), known, warm, scorer
             yield "repeats", rows.where(is_repeat), known.emptied(), warm, scorer
-        yield "new_users", rows.where(~is_repeat), known, ~warm, SameList(fallback)
+        yield "new_users", rows.where(~is_repeat), known, ~warm, strangers
 
     results = {}
     if repeats := held_out.repeats + int(is_repeat.sum()):
         results["repeat_share"] = repeats / (held_out.repeats + len(rows))
     for name, theirs, seen, asked, lister in segments():
         evaluator = RankingEvaluator(
-            theirs, seen, asked[: rows.user_count], history.popularity, [k], f"ndcg@{k}", final=False
+            theirs, seen, asked[: rows.user_count], history.popularity, [k], f"ndcg@{k}", False, among
         )
         if len(evaluator.users):
             results |= {f"{name}/{metric}": value for metric, value in evaluator.measure(lister).items()}

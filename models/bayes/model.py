@@ -207,7 +207,9 @@ class Bayes(RatingModel, name="bayes"):
     # Defaults and costs, which are no part of the maths.
 
     def needs(self) -> Needs:
-        return Needs(self.feedback, self.settings.item_features, self.settings.may_use_taxonomy)
+        settings, named = self.settings, self.settings.terms or ()
+        attributes = "item_features" in named, "user_features" in named
+        return Needs(self.feedback, settings.item_features, settings.may_use("taxonomy"), *attributes)
 
     def training_bytes(self, data: Interactions) -> int:
         floats = (data.user_count + data.item_count) * self.settings.factors * (self.settings.samples or MIN_SAMPLES)

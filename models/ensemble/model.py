@@ -16,7 +16,7 @@ from penchant.datamodules.data.settings import Feedback
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.kernels.dense import dense_top_k
-from penchant.models.base.abilities import FoldIn, Side, cannot, embeddings_of
+from penchant.models.base.abilities import FoldIn, Side, cannot, described_by, embeddings_of
 from penchant.models.base.model import Model
 from penchant.models.base.ranker import Ranker
 from penchant.models.ensemble.blender import Blender, TreeSettings
@@ -108,7 +108,9 @@ class Ensemble(Model, name="ensemble"):
             self.time_features.initialize()
 
     def needs(self) -> Needs:
-        return Needs(self.settings.feedback, item_features=True, taxonomy=True)
+        return Needs(
+            self.settings.feedback, item_features=True, taxonomy=True, sparse_features=True, user_features=True
+        )
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "learning_rate", 0.1 if self.settings.feedback == "implicit" else 0.05
@@ -202,6 +204,9 @@ class Ensemble(Model, name="ensemble"):
 
     def embeddings(self, side: Side) -> Tensor | None:
         return next((found for member in self.listed if (found := embeddings_of(member, side)) is not None), None)
+
+    def described(self, side: Side) -> Tensor | None:
+        return next((found for member in self.listed if (found := described_by(member, side)) is not None), None)
 
     def fold_in(self, new_users: Self) -> None:
         for member, theirs in zip(self.listed, new_users.listed, strict=True):

@@ -1,5 +1,6 @@
 """The terms of `SVDFeature`. Each describes sparse features, and knows nothing of kernels or of the others."""
 
+from penchant.models.terms.attributes import ItemAttributes, UserAttributes
 from penchant.models.terms.base import Feature, Query, SetTerm, Term
 from penchant.models.terms.implicit import Implicit, LocalImplicit
 from penchant.models.terms.neighbors import Neighbors
@@ -11,6 +12,7 @@ __all__ = [
     "Date",
     "Feature",
     "Implicit",
+    "ItemAttributes",
     "LocalImplicit",
     "Neighbors",
     "Query",
@@ -20,4 +22,5 @@ __all__ = [
     "Term",
     "TimeFactors",
     "TimeOfDay",
+    "UserAttributes",
 ]

@@ -99,6 +99,11 @@ class Term(nn.Module):
         """What the data lacks for this term."""
         return "a time column (data.columns.time)" if cls.needs_times and data.times is None else None
 
+    @property
+    def cost(self) -> float:
+        """About how many entries a rating gets, beside a term with one or two."""
+        return 1
+
     def initialize(self) -> None:
         """Fill the buffers from the training data."""
 
@@ -106,7 +111,7 @@ class Term(nn.Module):
         """After `initialize` in an update, keep whatever gives the old weights their meaning."""
 
     def features(self, query: Query) -> Iterator[Feature]:
-        """The same features, of at most eight names, in the same order for any query."""
+        """The same features, in the same order for any query."""
         yield from ()
 
     @property
@@ -152,8 +157,13 @@ class RatingTerm(Term):
 
     @cached_property
     def deviations(self) -> Tensor:
-        """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target."""
+        """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target.
+
+        For a ranking it is 1 for a positive and 0 for any other row.
+        """
         seen = self.data.seen
+        if self.settings.ranks:
+            return self.data.is_positive(self.data.values).float()
         ratings = (self.data.values - self.moments[0]).div_(self.moments[1])
         return ratings.sub_(
             (seen.sum_rows(ratings) / (seen.counts + self.settings.mean_prior)).index_select(0, seen.rows)

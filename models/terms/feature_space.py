@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import accumulate
 
 import torch
 from torch import Tensor, nn
 
 from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
+from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
 from penchant.models.terms import Feature, Query, SetTerm, Term
@@ -15,6 +17,7 @@ from penchant.models.terms.base import KEY_BITS, About, with_users_renumbered
 from penchant.models.terms.keyed import Keyed, joined_entries, joined_sets, keyed, looked_up, numbered_afresh
 
 ROWS_AT_ONCE = 2**16
+OWN_SLOTS, SLOTS = 8, 2 ** (63 - KEY_BITS)  # numbers for the names of features, in the top bits of a key
 KEPT_FEATURES = 2**26  # ratings × terms: about 3 GB
 TABLE_KEYS = {"scalars": "scalar_keys", "factors": "factor_keys"}
 SCALAR_KINDS = {"bias": BIAS, "weight": WEIGHT}
@@ -37,6 +40,7 @@ class FeatureSpace(nn.Module):
             self.groups.setdefault(group, len(self.groups))
         self.products = tuple((self.groups[left], self.groups[right]) for left, right in pairs)
         self._built: Features | None = None
+        self._further_slots: list[int] = []
         self.register_buffer("scalar_keys", torch.empty(0, dtype=torch.int64))
         self.register_buffer("factor_keys", torch.empty(0, dtype=torch.int64))
         self.scalars, self.factors = nn.Parameter(torch.empty(0)), nn.Parameter(torch.empty(0, factors))
@@ -45,7 +49,7 @@ class FeatureSpace(nn.Module):
     @property
     def keeps_features(self) -> bool:
         """Whether the training rows' features are built once. If they are too many, each batch builds its own."""
-        return len(self.data) * len(self.listed) <= KEPT_FEATURES
+        return len(self.data) * sum(term.cost for term in self.listed) <= KEPT_FEATURES
 
     def initialize(self, norm: float, old: FeatureSpace | None = None) -> None:
         """Find the keys that occur. Those that an `old` space has start from its weights."""
@@ -130,7 +134,22 @@ class FeatureSpace(nn.Module):
             for feature in term.features(query):
                 number = numbers.setdefault(feature.name, len(numbers))
                 if about in (None, feature.about):
-                    yield feature._replace(keys=feature.keys | ((position << 3 | number) << KEY_BITS))
+                    yield feature._replace(keys=feature.keys | self._slot(position, number, query) << KEY_BITS)
+
+    def _slot(self, position: int, number: int, query: Query) -> int:
+        """Each term has `OWN_SLOTS` for its first features. Its further ones come after those of all the terms."""
+        if number < OWN_SLOTS:
+            return position * OWN_SLOTS + number
+        if not self._further_slots:
+            sample = Query(*(column[:1] for column in query))
+            counts = [len({feature.name for feature in term.features(sample)}) for term in self.listed]
+            starts = list(accumulate((max(count - OWN_SLOTS, 0) for count in counts), initial=OWN_SLOTS * len(counts)))
+            if starts[-1] > SLOTS:
+                raise InputError(
+                    f"The terms have over {SLOTS} names of features. Tell some apart by their keys instead."
+                )
+            self._further_slots = starts
+        return self._further_slots[position] + number - OWN_SLOTS
 
     @property
     def has_pair_features(self) -> bool:

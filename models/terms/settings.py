@@ -25,6 +25,8 @@ class Damping(Settings):
     ancestor_bias: NonNegativeFloat
     ancestor_rating: NonNegativeFloat
     level_bias: NonNegativeFloat
+    feature_bias: NonNegativeFloat
+    feature_factor: NonNegativeFloat
 
 
 class TermSettings(Settings):
@@ -45,5 +47,9 @@ class TermSettings(Settings):
     damping: Damping
 
     @property
-    def may_use_taxonomy(self) -> bool:
-        return self.terms is None or "taxonomy" in self.terms
+    def ranks(self) -> bool:
+        """Whether the rows are plays or clicks, and not ratings."""
+        return False
+
+    def may_use(self, term: str) -> bool:
+        return self.terms is None or term in self.terms

@@ -22,7 +22,8 @@ def shown_metrics(cutoffs: list[int]) -> list[str]:
         f"{name}@{k}" for k in others for name in ("ndcg", "recall")
     ]
     reach = [f"coverage@{first}", f"popularity_bias@{first}"]
-    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats")]
+    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats", "cold_items", "new_users")]
+    segments += [f"cold_{side}/{name}" for side in ("items", "users") for name in ("rmse", "log_loss")]
     return ["rmse", "mae", "log_loss", *ranking, *segments, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
 
@@ -73,19 +74,16 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         console.print(f"On {counted(test['rows'], 'row')}{cold and f', which include {cold} with no training rows'}.")
     else:
         sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
-        console.print(f"Every item ranked for {counted(test['users'], 'user')}; {sampled}.")
+        ranked = "held-out item" if metrics.get("split") == "items" else "item"
+        console.print(f"Every {ranked} ranked for {counted(test['users'], 'user')}; {sampled}.")
         if users:
-            name = f"ndcg@{metrics['eval']['k'][0]}"
-            theirs = (
-                f" On the list that strangers get, their {name} is {test[key]:.4f}."
-                if (key := f"new_users/{name}") in test
-                else ""
-            )
-            console.print(f"Left out: {users} with no earlier rows.{theirs}")
+            console.print(f"Left out, except in new_users: {users} with no earlier rows.")
         if share := test.get("repeat_share"):
             fate = "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."
             console.print(f"{share:.0%} of the test pairs are repeats. {fate}")
         if items:
             console.print(f"The test rows include {items} with no training rows.")
+        if any(name.startswith("cold_items/") for name in test):
+            console.print("cold_items ranks such items among themselves, beside a ridge regression on their features.")
     if doubt := baseline_comparison(metrics):
         console.print(doubt)

@@ -12,7 +12,7 @@ from penchant.datamodules.data.settings import DataSettings
 from penchant.datamodules.data.tensors import to_tensors
 from penchant.datamodules.reading.item_table import read_items
 from penchant.errors import InputError, counted
-from penchant.models import Model
+from penchant.models import Ensemble, Model
 from penchant.serving.catalog import Catalog
 
 log = logging.getLogger(__name__)
@@ -63,6 +63,8 @@ def has_same_features(old: Interactions, new: Interactions) -> bool:
 
 def with_features(old: Model, data: Interactions) -> Model:
     """The same model, with no training, for data whose features have changed or that has more users and items."""
+    if isinstance(old, Ensemble):
+        return old.with_members([with_features(member, data) for member in old.listed])
     with torch.random.fork_rng(devices=[]), torch.no_grad():
         model = old.unattached().attach(data).place(old.device).eval()
         model.warm_start(old)

@@ -39,6 +39,8 @@ def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | Non
     """The data and its split, which is None if there is nothing to validate on. A search reads once for all trials."""
     if config.data.split == "users" and config.model.max_epochs and not isinstance(config.model, FoldIn):
         raise InputError(f"{config.name} cannot fit new users, as data.split=users needs. Try ials, or another split.")
+    if config.data.split == "items" and isinstance(config.model, Ensemble):
+        raise InputError("With data.split=items an ensemble would learn that only new items are chosen. Try ials.")
     dataset = config.dataset()
     split = config.datamodule.split(dataset, config.run.seed) if hold_out else None
     describe_data(dataset, split)

@@ -11,12 +11,14 @@ from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.evaluation.bootstrap import intervals
 from penchant.evaluation.breakdown import breakdown
+from penchant.evaluation.content_baseline import ContentBaseline
 from penchant.evaluation.evaluator import Evaluator
-from penchant.evaluation.held_out import NOTHING_TO_TEST, evaluator_for
+from penchant.evaluation.held_out import NOTHING_TO_TEST, counts_of, evaluator_for
 from penchant.evaluation.monitors import higher_is_better
 from penchant.evaluation.settings import EvalSettings
 from penchant.kernels import moved
 from penchant.models import Model
+from penchant.models.base.cold_metrics import cold_item_metrics
 from penchant.models.base.measuring import all_metrics, scorer_for
 from penchant.models.base.picking import pick_settings
 from penchant.training.config import RunConfig
@@ -43,8 +45,7 @@ def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSet
     groups = {name: each[counts > 0].tolist() for name, each in {"counts": counts, **totals}.items()}
     curves = breakdown(evaluator.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
 
-    title, strongest = _strongest_baseline(model, held_out, val, settings)
-    baseline = all_metrics(evaluator, strongest, held_out, settings)
+    title, baseline = _baseline_metrics(model, held_out, val, evaluator, settings)
     name = evaluator.monitor
     sign = 1 if higher_is_better(name) else -1
     gain = {name: sign * (results[name] - baseline[name])} if name in results else {}
@@ -52,6 +53,21 @@ def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSet
         gain |= intervals({name: sign * (resamples[name] - evaluator.resamples()[name])})
     comparison = {"baseline": baseline, "baseline_model": title, "gain": gain}
     return {"test": results, **comparison, "breakdown": curves, "groups": groups}
+
+
+def _baseline_metrics(
+    model: Model, held_out: HeldOut, val: HeldOut | None, evaluator: Evaluator, settings: EvalSettings
+) -> tuple[str, dict[str, float]]:
+    """The baseline's name and metrics. Items with no rows are ranked by the content baseline."""
+    features = model.data.features("item") if model.feedback == "implicit" else None
+    content = features and ContentBaseline(model.data, features)
+    if content and held_out.among is not None:
+        return "content ridge", evaluator.measure(content) | counts_of(held_out, model.data)
+    title, strongest = _strongest_baseline(model, held_out, val, settings)
+    metrics = all_metrics(evaluator, strongest, held_out, settings)
+    if features and content:
+        metrics |= cold_item_metrics(held_out, model.data, features.described, content, settings.k[0])
+    return title, metrics
 
 
 def _strongest_baseline(

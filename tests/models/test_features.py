@@ -4,8 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 
 import penchant
+from penchant import kernels
+from penchant.evaluation.content_baseline import ContentBaseline
+from penchant.models.base import term_ranking
+from penchant.models.terms import Feature, Term
 from tests.support import loader, untrained
 
 KINDS = np.array(["tea", "wool", "jazz"])
@@ -107,3 +112,92 @@ def test_a_short_step_of_bpr_follows_the_gradient_of_its_loss_with_features():
 
 def test_features_can_be_switched_off():
     assert len(penchant.fit("ials", ROWS, items=ITEMS, features=False, epochs=1).items) == 60
+
+
+def test_whole_items_are_held_out_and_ranked_among_themselves_beside_a_content_baseline():
+    split = {"split": "items", "holdout": 0.2, "eval": {"k": [3]}, "refit": False}
+    result = penchant.fit("ials", ROWS, **TABLES, **split)
+    metrics, trained = result.metrics, result.model.data.item_counts > 0
+    assert metrics["baseline_model"] == "content ridge" and metrics["test"]["cold_items"] == 60 - trained.sum()
+    assert metrics["test"]["ndcg@3"] > 0.45 and metrics["baseline"]["ndcg@3"] > 0.45
+    with pytest.raises(penchant.InputError, match="needs their features"):
+        penchant.fit("ials", ROWS, **split)
+
+
+def test_cold_items_and_new_users_are_measured_apart():
+    late = (ROWS["item"] >= 48) | (ROWS["user"] >= 78)
+    result = penchant.fit("ials", ROWS[~late], test_path=ROWS[late], epochs=5, eval={"k": [3]}, **TABLES)
+    test, baseline, theirs = result.metrics["test"], result.metrics["baseline"], ROWS[late & (ROWS["user"] < 78)]
+    lists = result.recommend(theirs["user"].unique(), k=3, allow=range(48, 66))
+    recall = lists.merge(theirs).groupby("user").size().reindex(lists["user"].unique(), fill_value=0)
+    assert test["cold_items/recall@3"] == pytest.approx((recall / theirs.groupby("user").size()).mean())
+    assert baseline["cold_items/ndcg@3"] > 0.3 and test["new_users/ndcg@3"] > 1.5 * baseline["new_users/ndcg@3"]
+
+
+def test_the_content_baseline_is_a_ridge_regression_for_each_user():
+    data = untrained("ials", ROWS, **TABLES).data
+    x, chosen = data.features("item").to_scipy().toarray(), pd.crosstab(ROWS["item"], ROWS["user"]).to_numpy()
+    expected = Ridge(0.3, fit_intercept=False).fit(x[:60].astype(float), chosen).predict(x).T
+    baseline, users = ContentBaseline(data, data.features("item")), torch.arange(90)
+    np.testing.assert_allclose(baseline.score_all(users), expected, atol=1e-4)
+    np.testing.assert_allclose(baseline.predict(users, users % 66), expected[users, users % 66], atol=1e-4)
+
+
+def test_a_rating_model_predicts_for_new_items_and_users():
+    ratings = pd.DataFrame(np.argwhere(np.ones((90, 60))), columns=["user", "item"]).sample(frac=0.5, random_state=0)
+    ratings["rating"] = 2 + 2 * (ratings["user"] % 3 == ratings["item"] % 3)
+    model = penchant.fit("mf", ratings, terms=["item_features", "user_features"], epochs=30, **TABLES)
+    model = model.update(items=pd.DataFrame({"item": [100], "description": ["tea"]}))
+    scores = model.predict([(0, 100), (90, 0), (1, 100), (90, 1)])
+    assert scores["score"][:2].min() > 3.2 > 2.6 > scores["score"][2:].max() and set(scores["source"]) == {"features"}
+    assert len(model.recommend(history=[0, 3], k=3)) == 3
+
+
+@pytest.mark.parametrize(("loss", "terms"), [("bpr", None), ("softmax", ["implicit", "neighbors", "item_features"])])
+def test_the_svdfeature_family_ranks(loss, terms, tmp_path):
+    rows = ROWS.assign(time=1.7e9 + 4000 * np.random.default_rng(0).permutation(len(ROWS)))
+    settings = {"loss": loss, "terms": terms, "epochs": 8, "batch_size": 256, "learning_rate": 0.03}
+    penchant.fit("svdfeature", rows, **TABLES, **settings).save(tmp_path / "model.safetensors")
+    model = penchant.load(tmp_path / "model.safetensors")
+    assert share_of_own_kind(model.recommend(range(90), k=2, allow=range(60, 66))) > 0.9
+    assert (model.recommend(history=[1, 4, 7], k=5)["item"] % 3 == 1).all()
+    [best] = model.recommend(0, k=1).itertuples()
+    assert model.explain(0, best.item)["contribution"].sum() == pytest.approx(best.score, abs=1e-4)
+
+
+def test_a_ranking_loss_sees_the_z_that_lists_are_made_from():
+    rows = ROWS.assign(time=1.7e9 + 4000 * np.arange(len(ROWS)))
+    terms = ["date", "time_of_day", "neighbors", "item_features", "user_features"]
+    model = untrained("mf", rows, loss="softmax", terms=terms, negatives=2, **TABLES)
+    for weights in model.parameters():
+        torch.nn.init.normal_(weights, std=0.3)
+    batch = next(loader(model).batches(epoch=0))
+    rest, p, q = term_ranking.sides(model, batch)
+    times = model.data.times[kernels.find(model.data.seen, batch.users, batch.positives)]
+    positives, negatives = (
+        model.score_at(batch.users, items, times) for items in (batch.positives, batch.negatives[:, 1])
+    )
+    scores = rest + (p * q).sum(2)
+    torch.testing.assert_close(scores[:, 0] - scores[:, 2], positives - negatives, atol=1e-4, rtol=1e-4)
+
+
+def test_a_term_may_have_many_features(monkeypatch):
+    monkeypatch.setattr(Term, "registry", dict(Term.registry))
+
+    class Many(Term, name="many"):
+        def features(self, query):
+            for number in range(20):
+                yield Feature.each(str(number), "bias", "item", torch.zeros_like(query.items))
+
+    class Again(Many, name="again"):
+        pass
+
+    slots = untrained("mf", ROWS.assign(rating=3), terms=["many", "again"]).space.scalar_keys >> 55
+    assert slots.tolist() == list(range(40))
+
+
+def test_an_ensemble_lists_and_takes_new_items():
+    members = [{"model": "ials", "factors": 8, "epochs": 4}, "itemknn"]
+    model = penchant.fit("ensemble", ROWS, items=ITEMS, members=members, blender="linear", trees=2)
+    lists = model.update(items=pd.DataFrame({"item": [100], "description": ["fine tea"]})).recommend(0, k=25)
+    assert lists.set_index("item")["source"][[60, 100]].tolist() == ["features"] * 2

@@ -20,9 +20,9 @@ def small_model(terms, ratings=None, **settings):
     events = SMALL.events().drop(columns="plays")
     events["time"] = events.time // 20 * 20  # some ratings tie
     ratings = events.rating if ratings is None else ratings
-    return untrained(
-        "svdfeature", events.assign(rating=ratings), items=SMALL.item_table(), terms=terms, factors=8, **settings
-    )
+    users = events[["user"]].drop_duplicates().assign(age=range(12))
+    tables = {"items": SMALL.item_table(), "users": users}
+    return untrained("svdfeature", events.assign(rating=ratings), terms=terms, factors=8, **tables, **settings)
 
 
 def assert_kernel_equals_autograd(fused, backend):
@@ -103,7 +103,7 @@ def rmse_with_nothing_to_find():
     return rmse([], NONE)
 
 
-@pytest.mark.parametrize("term", TERMS)
+@pytest.mark.parametrize("term", PLANTED)
 def test_a_term_finds_its_planted_effect_and_does_no_harm_without_it(term, rmse_with_nothing_to_find):
     planted = replace(NONE, **{PLANTED[term]: 0.7})
     items = 520 if term == "local_implicit" else 1300  # a minute's few ratings say little until items are well known

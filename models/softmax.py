@@ -17,7 +17,7 @@ from penchant.models.base.features import FeatureFactorModel
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
-COLD_LENGTH = 0.8  # about the cosine between a trained vector and the one that its features predict
+COLD_LENGTH = 0.75  # about the cosine between a trained vector and the one that its features predict
 MASKED = -70.0  # finite, for a user who has every negative among their positives
 
 
@@ -115,5 +115,6 @@ class Softmax(FeatureFactorModel, name="softmax"):
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
         # A small catalogue has few near misses, and sharp scores would only learn its positives by heart.
-        yield "temperature", min(max(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.08), 0.2)
+        temperature = min(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.2)
+        yield "temperature", max(temperature * (0.7 if self.has_item_text else 1), 0.08)  # text guards against that
         yield from super().automatic_settings()

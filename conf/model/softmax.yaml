@@ -1,6 +1,6 @@
 _target_: penchant.models.Softmax
 factors: null          # null is 64, or 256 if items have text or vectors
-temperature: null      # τ; null falls from 0.2 on small data to 0.08 on large
+temperature: null      # τ; null falls from 0.2 on small data to 0.08 on large, and is lower with text
 negative_weight: 1.1   # ρ
 negatives: 1024        # items drawn for each batch
 dropout: 0.1           # on the user's factors

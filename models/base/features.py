@@ -99,12 +99,13 @@ class FeatureFactorModel(FactorModel):
     def width(self) -> int:
         return FACTORS if self.settings.factors is None else self.settings.factors
 
+    @property
+    def has_item_text(self) -> bool:
+        """Text, or a vector, tells apart far more kinds of item than 64 factors can hold."""
+        features = self.data.features("item") if self.settings.features else None
+        return features is not None and any(column.kind in ("text", "vector") for column in features.encoder.columns)
+
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        """Text tells apart far more kinds of item than 64 factors can hold."""
-        data, features = self.data, self.data.features("item") if self.settings.features else None
-        has_text = features and any(column.kind in ("text", "vector") for column in features.encoder.columns)
-        yield (
-            "factors",
-            FACTORS_FOR_TEXT if has_text and data.user_count + data.item_count <= MAX_ROWS_FOR_TEXT else FACTORS,
-        )
+        is_small = self.data.user_count + self.data.item_count <= MAX_ROWS_FOR_TEXT
+        yield "factors", FACTORS_FOR_TEXT if self.has_item_text and is_small else FACTORS
         yield from super().automatic_settings()

@@ -74,17 +74,17 @@ class Catalog:
             self._groups[name] = groups
         return self._groups[name]
 
-    def matching(self, names: Sequence[Any] | ndarray) -> tuple[ndarray, ndarray]:
+    def matching(self, names: Sequence[Any] | ndarray | pa.Array) -> tuple[ndarray, ndarray]:
         """Each match of a name with an item: the name's position, and the item.
 
         Text that is no item's id may be a title, which several items can share. A number is never a title, since it
         may be the id of an item yet to come.
         """
         numbers = self.ids.find(names)
-        positions, titled = np.flatnonzero(numbers >= 0), {}
-        for position in np.flatnonzero(numbers < 0).tolist() if self.titles is not None else ():
-            if isinstance(name := names[position], str) and not name.strip().isdigit():
-                titled[position] = name.strip()
+        positions, missed = np.flatnonzero(numbers >= 0), np.flatnonzero(numbers < 0).tolist()
+        others = (names[n].as_py() if isinstance(names, pa.Array) else names[n] for n in missed)
+        texts = {n: name.strip() for n, name in zip(missed, others, strict=True) if isinstance(name, str)}
+        titled = {n: text for n, text in texts.items() if not text.isdigit()}
         if not titled or self.titles is None:
             return positions, numbers[positions]
         by_title: dict[str, list[int]] = {}

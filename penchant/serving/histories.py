@@ -57,10 +57,10 @@ def _read(served: ServedModel, history: Any) -> tuple[Ids, Rows, Rows | None]:
     else:
         shape = len(served.users), len(served.items)
         read = read_more(history, served.reading, served.about["feedback"], visitor=True, shape=shape)
-        users, names, rows = read.users, read.items.values.to_pylist(), replace(read.rows, others=None)
+        users, names, rows = read.users, read.items.values, replace(read.rows, others=None)
         if read.unrated:
             unrated = read.unrated.rows.renumbered(
-                users.find(read.unrated.users.values), _item_numbers(served, read.unrated.items.values.to_pylist())
+                users.find(read.unrated.users.values), _item_numbers(served, read.unrated.items.values)
             )
             unrated = unrated[(unrated.users >= 0) & (unrated.items >= 0)]
     if served.has_times and rows.times is None:

@@ -95,9 +95,9 @@ def _read_filter(served: ServedModel, catalog: Catalog, source: Any, name: str) 
         raise InputError(f"{name} is {source}, which is neither a file nor an item.")
     if not (isinstance(source, list) and all(each is not None and is_id(each) for each in source)):
         source = read_item_filter(source, served.reading, name)
-    names = source if isinstance(source, list) else source.items.values.to_pylist()
+    names = source if isinstance(source, list) else source.items.values
     places, numbers = catalog.matching(names)
-    if names and not len(numbers):
+    if len(names) and not len(numbers):
         problem = f"The model has none of the items in {name}, such as {names[0]}."
         if name == "allow":
             raise InputError(problem)

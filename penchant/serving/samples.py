@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from penchant.errors import printable
 from penchant.serving.recommender import Recommender
 
 
@@ -10,4 +11,4 @@ def samples(recommender: Recommender, users: int, k: int) -> dict[str, list[str]
     spread = np.unique(np.linspace(0, len(recommender.users) - 1, users).astype(int))
     lists = recommender.recommend(recommender.users[spread], k).astype({"user": str, "item": str})
     names = lists.get("title", lists["item"]).fillna(lists["item"])
-    return {user: items.tolist() for user, items in names.groupby(lists.user, sort=False)}
+    return {printable(user): list(map(printable, items)) for user, items in names.groupby(lists.user, sort=False)}

@@ -11,7 +11,8 @@ from safetensors.torch import load_file, save_file
 
 import penchant
 from penchant.models import Model
-from penchant.storage.stored import VERSION
+from penchant.storage.model_file import from_stored
+from penchant.storage.stored import VERSION, Stored
 
 KEPT = Path(__file__).parent / "model_files"
 SCORES = pd.read_csv(KEPT / "scores.csv")
@@ -72,8 +73,9 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(set(SCORES.file)))
 def test_a_released_file_is_saved_in_todays_format_and_scores_the_same(name, tmp_path):
+    """Through the module, so that vectors kept in the file cannot hide a change in what the weights mean."""
     expected = SCORES[SCORES.file == name]
-    penchant.load(KEPT / name).save(tmp_path)
+    penchant.Recommender(from_stored(Stored.read(KEPT / name))).save(tmp_path)
     model = penchant.load(tmp_path)
     assert model.inspect()["format_version"] == VERSION
     np.testing.assert_allclose(model.predict(expected[["user", "item", "time"]]).score, expected.score, atol=1e-4)

@@ -201,3 +201,12 @@ def test_an_ensemble_lists_and_takes_new_items():
     model = penchant.fit("ensemble", ROWS, items=ITEMS, members=members, blender="linear", trees=2)
     lists = model.update(items=pd.DataFrame({"item": [100], "description": ["fine tea"]})).recommend(0, k=25)
     assert lists.set_index("item")["source"][[60, 100]].tolist() == ["features"] * 2
+
+
+def test_an_encoder_relates_texts_that_share_no_word(tmp_path):
+    items = pd.DataFrame({"item": range(60), "text": ["green tea", "woollen scarf", "jazz record"] * 20})
+    encoder = "sentence-transformers/all-MiniLM-L6-v2"
+    penchant.fit("ials", ROWS, items=items, encoder=encoder, epochs=4, factors=8).save(tmp_path / "model.safetensors")
+    new = pd.DataFrame({"item": [99, 100, 101], "text": ["oolong leaves", "knitted mittens", "saxophone album"]})
+    model = penchant.load(tmp_path / "model.safetensors").update(items=new)
+    assert share_of_own_kind(model.recommend(range(90), k=1, allow=[99, 100, 101])) > 0.95

@@ -1,11 +1,14 @@
 """What the ranks of a distributed job exchange, over torch.distributed: gloo from the host, and NCCL from a GPU."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+PIECE = 2**22  # elements that `streamed` sends at a time
 
 groups: dict[str, Any] = {}  # by the type of device; empty outside a distributed job
 exchanged_bytes = 0  # the size of every tensor that has been summed or shared
@@ -46,6 +49,27 @@ def exchange(bounds: list[int], *tables: Tensor) -> None:
     for owner, (start, stop) in enumerate(pairwise(bounds)):
         for table in tables if stop > start else ():
             dist.broadcast(rows := table.detach()[start:stop], owner, _group_for(rows))
+
+
+def swapped(tensor: Tensor, bounds: list[int]) -> Tensor:
+    """Send each rank the elements from `bounds[rank]` up to `bounds[rank + 1]`. Returns what they sent, in order."""
+    sent = [stop - start for start, stop in pairwise(bounds)]
+    received = [theirs[rank()] for theirs in pooled(sent)]
+    dist.all_to_all_single(result := tensor.new_empty(sum(received)), tensor, received, sent, _group_for(tensor))
+    return result
+
+
+def streamed(tensor: Tensor) -> Iterator[Tensor]:
+    """On the first rank, every rank's elements in order, a piece at a time. The others must run it, and get none."""
+    for sender, length in enumerate(pooled(len(tensor))):
+        for start in range(0, length, PIECE):
+            if rank() == sender == 0:
+                yield tensor[start : start + PIECE]
+            elif rank() == sender:
+                dist.send(tensor[start : start + PIECE], 0, _group_for(tensor[start : start + PIECE]))
+            elif rank() == 0:
+                dist.recv(piece := tensor.new_empty(min(PIECE, length - start)), sender, _group_for(piece))
+                yield piece
 
 
 def gathered[Value](value: Value) -> list[Value]:

@@ -129,6 +129,6 @@ class ALS(RatingModel, name="als"):
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().automatic_settings()
-        yield "regularization", 12 * min(1, len(self.data) / 20_000) ** 0.5  # 12 would flatten a tiny table to 0
-        yield "bias_regularization", 4 * min(1, len(self.data) / 20_000) ** 0.5
+        yield "regularization", 12 * min(1, self.data.total_pairs / 20_000) ** 0.5  # 12 flattens a tiny table
+        yield "bias_regularization", 4 * min(1, self.data.total_pairs / 20_000) ** 0.5
         yield "solver", "exact" if self.has_unpenalized_weights else "cg"

@@ -96,7 +96,7 @@ class BPR(FeatureFactorModel, name="bpr"):
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         # Among few items, the hardest of many negatives is often a positive that is yet to come.
-        data, rows = self.data, max(len(self.data), 1)
+        data, rows = self.data, max(self.data.total_pairs, 1)
         useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
         yield "candidates", max(useful, 1) if data.triples is None else 1
         if self.fused:  # harder negatives give larger gradients

@@ -217,8 +217,9 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().automatic_settings()
-        values = self.data.values[:: len(self.data) // 50_000 + 1].abs()
-        is_sparse = len(self.data) < SPARSE * self.data.user_count * self.data.item_count
+        values = self.data.typical_values
+        values = values[:: len(values) // 50_000 + 1].abs()
+        is_sparse = self.data.total_pairs < SPARSE * self.data.user_count * self.data.item_count
         yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
         yield "epsilon", float(values[values > 0].median().nan_to_num(1))
-        yield ("regularization", 40 * min(1, len(self.data) / 20_000) ** 0.5)  # 40 would flatten a tiny table to 0
+        yield ("regularization", 40 * min(1, self.data.total_pairs / 20_000) ** 0.5)  # 40 flattens a tiny table

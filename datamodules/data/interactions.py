@@ -27,6 +27,16 @@ class Shard(NamedTuple):
     item_counts: Tensor
 
 
+class Totals(NamedTuple):
+    """What all ranks' rows come to, where each rank has read only its own users'."""
+
+    part: int  # the last of `TRAIN`, `VAL` and `TEST` that the rows include
+    users: list[int]  # as in `Shard`
+    popularity: Tensor
+    item_counts: Tensor
+    values: Tensor  # a sample, with the lowest and the highest
+
+
 class Events(NamedTuple):
     """The rows before a pair's repeats were merged. Pair n has those from `indptr[n]` up to `indptr[n + 1]`."""
 
@@ -58,6 +68,7 @@ class Interactions:
     events: Events | None = None  # if there are times, and some pair repeats
     calendar: bool = True  # whether times are Unix seconds, or else positions in each user's sequence
     repeats: bool = False  # whether an item that the user already has can be recommended
+    totals: Totals | None = None  # if other ranks hold the other users' rows
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
@@ -95,6 +106,16 @@ class Interactions:
     @property
     def user_count(self) -> int:
         return len(self.seen.indptr) - 1
+
+    @property
+    def total_pairs(self) -> int:
+        """The length, with the rows that other ranks have read."""
+        return int(self.totals.item_counts.sum()) if self.totals else len(self)
+
+    @property
+    def typical_values(self) -> Tensor:
+        """The values or, if other ranks have read some of the rows, a sample that is the same on all."""
+        return self.totals.values if self.totals else self.values
 
     def rows(self) -> Rows:
         times = None if self.times is None else self.times.numpy()
@@ -152,13 +173,13 @@ class Interactions:
     @cached_property
     def popularity(self) -> Tensor:
         """How many users have each item among their positives."""
-        return (
-            self.shard.popularity if self.shard else self.positives.indices.bincount(minlength=self.item_count).float()
-        )
+        whole = self.shard or self.totals
+        return whole.popularity if whole else self.positives.indices.bincount(minlength=self.item_count).float()
 
     @cached_property
     def item_counts(self) -> Tensor:
-        return self.shard.item_counts if self.shard else self.seen.indices.bincount(minlength=self.item_count)
+        whole = self.shard or self.totals
+        return whole.item_counts if whole else self.seen.indices.bincount(minlength=self.item_count)
 
     def by_item(self, values: Tensor | None = None) -> tuple[Sparse, Tensor]:
         """The transpose: each item's users, and their values or the given ones."""

@@ -1,21 +1,25 @@
-"""One rank's part of the interactions."""
+"""Each rank's shard of the interactions, and the whole again from the shards."""
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from penchant.datamodules.data.interactions import Interactions, Shard
-from penchant.kernels import Sparse
+from penchant import kernels
+from penchant.datamodules.data.interactions import Events, Interactions, Shard
+from penchant.kernels import Sparse, ranks
 
 ROW_COST = 8  # a row takes about as long as this many of its entries
 
 
-def _bounds(matrix: Sparse, ranks: int) -> list[int]:
-    work = matrix.indptr + ROW_COST * torch.arange(len(matrix.indptr), device="cpu")
-    return torch.searchsorted(work, torch.arange(ranks + 1, device="cpu") * work[-1] // ranks).tolist()
+def _bounds(counts: Tensor, count: int) -> list[int]:
+    """Where to cut rows with these numbers of entries into `count` runs of about equal work."""
+    work = torch.nn.functional.pad((counts + ROW_COST).cumsum(0), (1, 0))
+    return torch.searchsorted(work, torch.arange(count + 1, device="cpu") * work[-1] // count).tolist()
 
 
 def _rows_between(matrix: Sparse, start: int, stop: int) -> tuple[Sparse, slice]:
@@ -24,10 +28,10 @@ def _rows_between(matrix: Sparse, start: int, stop: int) -> tuple[Sparse, slice]
     return Sparse(matrix.indptr.clamp(first, last) - first, matrix.indices[first:last].clone()), slice(first, last)
 
 
-def shards(data: Interactions, ranks: int, with_items: bool) -> Iterator[Interactions]:
+def shards(data: Interactions, count: int, with_items: bool) -> Iterator[Interactions]:
     """Each rank's users' rows and, `with_items`, its items' columns, in runs of about equal work."""
-    users, (columns, column_values) = _bounds(data.seen, ranks), data.by_item() if with_items else (None, None)
-    items = _bounds(columns, ranks) if columns else []
+    users, (columns, column_values) = _bounds(data.seen.counts, count), data.by_item() if with_items else (None, None)
+    items = _bounds(columns.counts, count) if columns else []
     for rank, (start, stop) in enumerate(pairwise(users)):
         seen, entries = _rows_between(data.seen, start, stop)
         by_item: tuple[Sparse, Tensor] | None = None
@@ -47,3 +51,44 @@ def shards(data: Interactions, ranks: int, with_items: bool) -> Iterator[Interac
             unlabeled=data.unlabeled and _rows_between(data.unlabeled, start, stop)[0],
             shard=Shard(users, items, by_item, data.popularity, data.item_counts),
         )
+
+
+def as_shard(data: Interactions, with_items: bool) -> Interactions:
+    """As one of `shards`, from the rows that this rank has read. Every rank must call it."""
+    assert data.totals is not None
+    items, by_item = [], None
+    if with_items:
+        items = _bounds(data.item_counts, ranks.count())
+        by_item = _own_columns(data, items)
+    return replace(data, events=None, shard=Shard(data.totals.users, items, by_item, data.popularity, data.item_counts))
+
+
+def _own_columns(data: Interactions, items: list[int]) -> tuple[Sparse, Tensor]:
+    """All users' entries of this rank's items."""
+    columns, values = data.by_item()
+    bounds = columns.indptr[items].tolist()
+    keys = ranks.swapped(columns.rows, bounds)
+    values = kernels.group_by(keys, data.item_count, ranks.swapped(values, bounds))[1][0]
+    indptr, [users] = kernels.group_by(keys, data.item_count, ranks.swapped(columns.indices, bounds))
+    return Sparse(indptr, users), values
+
+
+def gathered(data: Interactions) -> Interactions:
+    """On the first rank, all ranks' rows. Every rank must call it, and the others get no rows."""
+    counts = ranks.add_up(data.seen.counts)
+    seen = Sparse.from_counts(counts, _in_a_file(data.seen.indices))
+    times, events = None if data.times is None else _in_a_file(data.times), None
+    if ranks.total(data.events is not None):
+        ours = data.timed_events
+        by_pair = Sparse.from_counts(_in_a_file(ours.by_pair.counts), _in_a_file(ours.times))
+        events = Events(*by_pair, _in_a_file(ours.values))
+    return replace(data, seen=seen, values=_in_a_file(data.values), times=times, events=events, totals=None)
+
+
+def _in_a_file(column: Tensor) -> Tensor:
+    """All ranks' columns end to end, mapped from a temporary file, which the system can page out."""
+    with tempfile.TemporaryFile() as file:
+        for piece in ranks.streamed(column.contiguous()):
+            file.write(piece.numpy().data)
+        file.flush()
+        return torch.from_numpy(np.memmap(file, column.numpy().dtype, "c")) if file.tell() else column[:0]

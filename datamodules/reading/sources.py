@@ -4,6 +4,7 @@ import glob
 import os
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,17 @@ from penchant.errors import InputError
 
 JSON_SUFFIXES = ".jsonl", ".ndjson", ".json"
 TABLE_LOGS = "_delta_log", ".hoodie"
+
+
+@dataclass(frozen=True)
+class SomeFiles:
+    """Some of the parts of a folder, as a source."""
+
+    label: str
+    files: list[Path]
+
+    def __str__(self) -> str:
+        return self.label
 
 
 def _without_sheet(source: str | os.PathLike) -> tuple[str, str | None]:
@@ -53,6 +65,8 @@ def _visible_files(folder: Path, visited: set[Path]) -> Iterator[Path]:
 
 def files_of(source: Any) -> list[Path]:
     """A file, or the parts in a folder or a glob, without the markers that Spark and editors leave beside them."""
+    if isinstance(source, SomeFiles):
+        return source.files
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a path, a DataFrame or a scipy sparse matrix, but got {type(source).__name__}.")
     path = Path(_without_sheet(source)[0]).expanduser()

@@ -45,7 +45,7 @@ class FeatureDescent(RatingModel):
         self.item_biases.requires_grad_(self.settings.item_biases)
         if self.settings.standardize and not self.full_batch:
             self.loss_limit = {Loss.SQUARED: 2.0, Loss.SQUARED_SIGMOID: 0.15, Loss.LOG: 3.0}[self.data_loss]
-        self.default_epochs = max(self.default_epochs, MIN_STEPS // max(len(self.data), 1))
+        self.default_epochs = max(self.default_epochs, MIN_STEPS // max(self.data.total_pairs, 1))
 
     @property
     def data_loss(self) -> Loss:

@@ -99,7 +99,7 @@ class RatingModel(FactorModel):
 
     def fit_scale(self, limits: tuple[float, float] | None = None, centred: bool = True) -> None:
         """`limits` are the range of a sigmoid, if that is not the ratings'. Unless `centred`, z has no μ."""
-        self.scale.fit(self.data.values, limits, centred)
+        self.scale.fit(self.data.typical_values, limits, centred)
         if not self.settings.standardize:
             self.scale.as_given()
 

@@ -18,7 +18,7 @@ from torch import Tensor
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.data.shards import shards
+from penchant.datamodules.data.shards import as_shard, shards
 from penchant.errors import InputError
 from penchant.evaluation.evaluator import Evaluator
 from penchant.kernels import moved, ranks
@@ -31,6 +31,7 @@ from penchant.training.environment import world_size
 from penchant.training.fitting import Outputs, fit_model, new_model, planned_epochs
 from penchant.training.global_state import seeded
 from penchant.training.progress import EpochBar
+from penchant.training.shared_reading import own_rows
 from penchant.training.strategies import check_strategy, trains_by_autograd
 
 MAX_RANKS = 256
@@ -50,6 +51,8 @@ def ranks_for(config: RunConfig) -> AbstractContextManager[None]:
 
 def _refuse_what_needs_one_rank(config: RunConfig) -> None:
     alone = "Leave trainer.devices and trainer.num_nodes at 1"
+    if config.model.settings.optimizer == "descent":
+        raise InputError(f"model.optimizer=descent takes all the rows in one step, and so needs one rank. {alone}.")
     if not trains_by_autograd(config.model):
         if config.model.distributes is None:
             raise InputError(f"{config.name} cannot be distributed. {alone}, or choose ials, als, bpr, softmax or mf.")
@@ -63,7 +66,7 @@ class Job:
     """What one rank needs for a fit."""
 
     config: RunConfig
-    data: Interactions
+    data: Interactions | int  # or the last part to take of the rows that the rank has read itself
     val: HeldOut | None
     evaluator: Evaluator | None
     epochs: int | None
@@ -82,7 +85,7 @@ def fit_on_all_ranks(
     config.datamodule.settings = config.data.without_sources()  # which may be a whole table
     evaluator = datamodule.validator and _moved(datamodule.validator.portable(), "cpu")
     whole = Job(config, datamodule.train, datamodule.val, evaluator, epochs, outputs)
-    jobs = _ddp_jobs(whole) if trains_by_autograd(config.model) else _shard_jobs(whole)
+    jobs = _ddp_jobs(whole) if trains_by_autograd(config.model) else _shard_jobs(whole, datamodule.train)
     with launcher.working(_fit, jobs) as job:
         model, epochs = _fit(job)
     if model.data.shard:
@@ -97,26 +100,32 @@ def _ddp_jobs(whole: Job) -> list[Job]:
     return [whole, *[replace(whole, outputs=silent)] * (ranks.count() - 1)]
 
 
-def _shard_jobs(whole: Job) -> Iterator[Job]:
-    """The first rank sets the starting weights from all the rows."""
+def _shard_jobs(whole: Job, data: Interactions) -> Iterator[Job]:
+    """If the first rank has all the rows, it sets the starting weights. Otherwise the ranks set them together."""
     config = whole.config
     host = replace(config, run=config.run.model_copy(update={"trainer": {"accelerator": "cpu"}}))
     with seeded(config.run.seed, config.run.deterministic, host.device):
-        model = new_model(host, whole.data)
+        model = config.model.unattached().attach(data) if data.totals else new_model(host, data)
     epochs = planned_epochs(model, whole.epochs, whole.evaluator is not None)
-    job = replace(whole, config=replace(config, model=model.unattached()), val=None, epochs=epochs)
+    first = replace(whole, config=replace(config, model=model.unattached()), val=None, epochs=epochs)
     in_step = Checkpoint, callbacks.Checkpoint, callbacks.EarlyStopping  # the ranks must save and stop together
     shared = [each for each in whole.outputs.callbacks if isinstance(each, in_step)]
-    silent = replace(whole.outputs, logger=None, callbacks=shared, source=None)
-    for rank, shard in enumerate(shards(whole.data, ranks.count(), model.distributes == "solving")):
+    other = replace(first, outputs=replace(whole.outputs, logger=None, callbacks=shared, source=None))
+    if data.totals:
+        yield from [first, *[replace(other, data=data.totals.part)] * (ranks.count() - 1)]
+        return
+    for rank, shard in enumerate(shards(data, ranks.count(), model.distributes == "solving")):
         if not len(shard.positives.indices if model.feedback == "implicit" else shard):
             raise InputError(f"There are too few users to share between {ranks.count()} ranks. Use fewer.")
-        yield replace(job, data=shard, weights=model.state_dict(), outputs=silent if rank else whole.outputs)
+        yield replace(other if rank else first, data=shard, weights=model.state_dict())
 
 
 def _fit(job: Job) -> tuple[Model, int]:
     evaluator = job.evaluator and _moved(job.evaluator, job.config.device)
-    datamodule = job.config.datamodule.with_parts(job.data, job.val, evaluator)
+    data = own_rows(job.data) if isinstance(job.data, int) else job.data
+    if data.totals:
+        data = as_shard(moved(data, "cpu"), job.config.model.distributes == "solving")
+    datamodule = job.config.datamodule.with_parts(data, job.val, evaluator)
     start = None if job.weights is None else partial(take_weights, weights=job.weights)
     model, epochs = fit_model(job.config, datamodule, job.epochs, job.outputs, start)
     if model.data.shard and model.distributes == "merging":

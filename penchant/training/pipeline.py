@@ -21,6 +21,7 @@ from penchant.training.fitting import Outputs
 from penchant.training.global_state import deterministic_algorithms
 from penchant.training.learner import Learner
 from penchant.training.rescoring import rescore_on_cpu
+from penchant.training.shared_reading import read_dataset, split_dataset, with_all_rows
 
 log = logging.getLogger(__name__)
 
@@ -41,8 +42,8 @@ def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | Non
         raise InputError(f"{config.name} cannot fit new users, as data.split=users needs. Try ials, or another split.")
     if config.data.split == "items" and isinstance(config.model, Ensemble):
         raise InputError("With data.split=items an ensemble would learn that only new items are chosen. Try ials.")
-    dataset = config.dataset()
-    split = config.datamodule.split(dataset, config.run.seed) if hold_out else None
+    dataset = read_dataset(config)
+    split = split_dataset(config, dataset) if hold_out else None
     describe_data(dataset, split)
     return dataset, split
 
@@ -88,8 +89,11 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
         log.warning(f"Trained for {learner.epochs} epochs on all rows: {reason}.")
 
     # A test file was no part of any fit, so it tests the final model.
+    has_every_row = config.run.refit or not validator
+    if dataset.test and not has_every_row:
+        model = learner.with_history(model, dataset.everything())
+    model = with_all_rows(model, has_every_row)
     if dataset.test:
-        model = model if config.run.refit or not validator else learner.with_history(model, dataset.everything())
         metrics |= learner.test(model, held_out := holdout.test_file(dataset, model.data))
         fingerprints["test"] = held_out.fingerprint(dataset.feedback)
 

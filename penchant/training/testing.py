@@ -22,6 +22,7 @@ from penchant.models.base.cold_metrics import cold_item_metrics
 from penchant.models.base.measuring import all_metrics, scorer_for
 from penchant.models.base.picking import pick_settings
 from penchant.training.config import RunConfig
+from penchant.training.distributed import fit_on_all_ranks
 from penchant.training.fitting import Outputs, fit_model
 
 BIASES_FOR_LABELS = {"factors": 0, "item_biases": True, "given_features": False}
@@ -99,7 +100,8 @@ def _picked(name: str, val: HeldOut | None, settings: EvalSettings, device: torc
 
 def _fitted(name: str, keywords: dict[str, Any], data: Interactions) -> Model:
     config = RunConfig.from_keywords(name, keywords, trainer={"accelerator": data.values.device.type})
-    return fit_model(config, config.datamodule.with_parts(data), None, Outputs())[0]
+    fit = fit_on_all_ranks if data.totals and config.model.max_epochs else fit_model  # on every rank's rows
+    return fit(config, config.datamodule.with_parts(data), None, Outputs())[0]
 
 
 def baseline_comparison(metrics: dict[str, Any]) -> str | None:

@@ -17,10 +17,12 @@ import torch
 
 import penchant
 from penchant.cli import train
+from penchant.datamodules.data import splits
 from penchant.datamodules.data.shards import shards
 from penchant.models import Model
 from penchant.serving import batch
-from penchant.training import checkpoints, launcher
+from penchant.training import checkpoints, launcher, pipeline, shared_reading
+from penchant.training.config import RunConfig
 from tests.penchant import ddp_script
 from tests.support import dataset, pairs, same_weights
 
@@ -78,6 +80,23 @@ def signalling(stop, which_ranks, epoch):
         usual, Model.on_train_epoch_start = Model.on_train_epoch_start, on_train_epoch_start
 
     return before
+
+
+def parts_of(table):
+    """A folder of five files, each with rows of most users."""
+    Path("parts").mkdir()
+    for number in range(5):
+        table[number::5].to_parquet(f"parts/{number}.parquet", index=False)
+    return Path("parts").absolute()
+
+
+def history_of(recommender):
+    """Each event that a model has kept, by id."""
+    rows = recommender.model.data.event_rows()
+    table = pd.DataFrame(
+        rows.columns | {"users": recommender.users[rows.users], "items": recommender.items[rows.items]}
+    )
+    return table.sort_values(list(table), ignore_index=True)
 
 
 def test_shards_hold_each_entry_once(ratings):
@@ -148,20 +167,61 @@ class TestThreeRanks:
         ours, theirs = (each.metrics for each in both("ials", ratings))
         assert (ours["epochs"], ours["val"]) == (theirs["epochs"], pytest.approx(theirs["val"], abs=1e-3))
 
-    @pytest.mark.parametrize(("name", "metric", "tolerance"), [("bpr", "ndcg@10", 0.05), ("svdfeature", "rmse", 0.01)])
-    def test_merged_descent_is_as_accurate(self, both, ratings, service, name, metric, tolerance):
-        """400 users are too few to show 1% of a ranking metric; benchmarks/distributed.py does."""
-        ours, theirs = (each.metrics["test"][metric] for each in both(name, ratings, items=service.item_table()))
-        assert ours == pytest.approx(theirs, rel=tolerance)
+    @pytest.mark.parametrize(
+        ("name", "settings", "metric"),
+        [
+            ("bpr", {"epochs": 15}, "auc"),
+            ("svdpp", {"epochs": 5}, "rmse"),
+            ("softmax", {"epochs": 3, "batch_size": 2048, "learning_rate": 0.05}, "auc"),
+            ("sasrec", {"epochs": 2, "batch_size": 1024, "learning_rate": 0.02, "length": 10, "layers": 1}, "auc"),
+        ],
+    )
+    def test_merged_descent_and_other_random_draws_are_as_accurate(self, both, ratings, name, settings, metric):
+        models = both(name, ratings.drop(ratings.index[::5]), **settings)
+        ours, theirs = (each.evaluate(ratings[::5])[metric] for each in models)
+        assert ours == pytest.approx(theirs, rel=0.02)
+        assert ours > 0.6 if metric == "auc" else ours < ratings.rating.std()
 
-    @pytest.mark.parametrize("name", ["softmax", "sasrec"])
-    def test_models_with_random_draws_of_their_own_learn_as_well(self, both, ratings, name):
-        settings = {"batch_size": 1024, "learning_rate": 0.02, "epochs": 4}
-        ours, theirs = (
-            each.evaluate(ratings[::5]) for each in both(name, ratings.drop(ratings.index[::5]), **settings)
-        )
-        assert ours["auc"] == pytest.approx(theirs["auc"], abs=0.02)
-        assert ours["auc"] > 0.6
+    @pytest.mark.parametrize("name", ["ials", "als"])
+    def test_they_read_parts_together_and_solve_as_one_does(self, both, ratings, name):
+        """Users are numbered otherwise, and so start from other weights. One factor has a single best value."""
+        repeated = pd.concat([ratings, ratings[:50].assign(time=ratings.time.max(), rating=1.0)])
+        together, alone = both(name, parts_of(repeated), factors=1, epochs=25, solver="exact")
+        assert together.metrics["data"]["rows"] == len(repeated)
+        assert together.metrics["settings"] == alone.metrics["settings"]
+        pd.testing.assert_frame_equal(history_of(together), history_of(alone))
+        pd.testing.assert_frame_equal(together.predict(ratings), alone.predict(ratings), atol=0.01, rtol=0)
+
+    @pytest.mark.parametrize("split", ["time", "last"])
+    def test_each_keeps_its_share_and_holds_out_its_later_rows(self, started, ratings, split):
+        config = RunConfig.from_keywords("mf", {"path": parts_of(ratings), "split": split})
+        shared, parts = pipeline.read(config)
+        assert len(shared.rows) < 0.4 * len(ratings)
+        trained = shared_reading._all_rows(splits.TRAIN)
+        assert len(trained) == pytest.approx(0.8 * len(ratings), rel=0.05)
+        if split == "time":
+            assert trained.times.max() < parts.val.rows.times.min()
+        else:
+            assert trained.seen.counts.all()
+
+    @pytest.mark.parametrize("refit", [True, False])
+    def test_a_whole_run_on_parts_beats_a_baseline_of_all_rows(self, both, ratings, refit):
+        models = both("als", parts_of(ratings), refit=refit)
+        ours, theirs = (each.metrics for each in models)
+        assert ours["test"]["rows"] < 0.4 * theirs["test"]["rows"]
+        assert ours["test"]["rmse"] < ours["baseline"]["rmse"] < 1.05 * theirs["baseline"]["rmse"]
+        assert len(models[0].model.data) == pytest.approx(len(models[1].model.data), rel=0.02)
+
+    def test_merged_descent_on_parts_is_as_accurate(self, both, ratings):
+        models = both("mf", parts_of(ratings.drop(ratings.index[::5])), epochs=10)
+        ours, theirs = (each.evaluate(ratings[::5])["rmse"] for each in models)
+        assert ours == pytest.approx(theirs, rel=0.01)
+
+    def test_parts_that_cannot_be_shared_are_read_by_the_first(self, started, ratings, caplog):
+        ratings.loc[ratings.index[-1], "rating"] = None
+        model = penchant.fit("als", parts_of(ratings), epochs=1, **COMMON)
+        assert "since some rows have no rating" in caplog.text
+        assert model.metrics["data"]["rows"] == len(ratings) - 1
 
     def test_they_make_the_same_lists(self, started, ratings, tmp_path):
         (model := penchant.fit("ials", ratings, epochs=1, **COMMON)).save(tmp_path)

@@ -21,7 +21,6 @@ CASES = {
     "ials": (PLAYS, 10, 1),
     "als": (RATINGS, 10, 1),
     "bpr": (PLAYS, 100, 5),
-    "softmax": (PLAYS, 40, 3),
     "mf": (RATINGS, 40, 2),
     "svdpp": (RATINGS, 30, 2),
     "svdfeature": (RATINGS, 20, 2),

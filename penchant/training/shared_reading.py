@@ -52,7 +52,7 @@ def read_dataset(config: RunConfig) -> Dataset:
     if isinstance(outcome, str):
         log.warning(f"The first rank reads and holds all the rows, since {outcome.rstrip('.')}.")
         return config.dataset()
-    log.info("Each rank keeps its own users' rows. The first rank's users stand for all in the held-out metrics.")
+    log.info("Each rank keeps its own users' rows. The split's sizes and the metrics are of the first rank's users.")
     return outcome
 
 

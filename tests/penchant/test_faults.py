@@ -29,7 +29,7 @@ def start(tmp_path, monkeypatch, ratings):
     def start(*arguments, before=lambda: None):
         def child():
             before()
-            train.main([*arguments, "data.path=ratings.csv", "model.factors=8", "threads=1"])
+            train.main([*arguments, "data.path=ratings.csv", "threads=1"])
 
         process = multiprocessing.get_context("fork").Process(target=child, daemon=True)
         process.start()
@@ -54,7 +54,7 @@ def test_a_signal_leaves_a_checkpoint_and_says_how_to_go_on(start, name, stop, c
         )
 
     monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
-    settings = f"model={name}", "epochs=9", "data.split=none"
+    settings = f"model={name}", "model.factors=8", "epochs=9", "data.split=none"
     assert ended(start(*settings, "out=a run", before=signal_in_epoch_5)) == 128 + stop
     assert "'out=a run' resume=true" in capfd.readouterr().err
     assert Path("a run/checkpoints/train.ckpt").exists()
@@ -62,27 +62,52 @@ def test_a_signal_leaves_a_checkpoint_and_says_how_to_go_on(start, name, stop, c
     assert same_weights(penchant.load("a run"), penchant.load("whole"))
 
 
-def test_kills_at_random_moments_change_nothing(start, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SECONDS", 0.02)
-    began = time.monotonic()
-    assert ended(start("model=bpr", "out=whole")) == 0
-    span, draws = time.monotonic() - began, random.Random(0)
-    for _ in range(6):
-        process = start("model=bpr", "out=killed", "resume=true")
-        process.join(span * draws.uniform(0.1, 0.5))
+def epochs_begun():
+    return Path("epochs").stat().st_size
+
+
+def count_epochs():
+    """Each epoch that begins adds a byte to a file, which outlives a kill."""
+
+    def on_train_epoch_start(model):
+        with Path("epochs").open("a") as file:
+            file.write(".")
+        usual(model)
+
+    usual, Model.on_train_epoch_start = Model.on_train_epoch_start, on_train_epoch_start
+
+
+ENSEMBLE = "model=ensemble model.members=[{model:ials,factors:8},{model:bpr,factors:8},itemknn] model.trees=5 epochs=10"
+
+
+@pytest.mark.parametrize("settings", ["model=bpr model.factors=8 trainer.max_epochs=40", ENSEMBLE])
+def test_kills_at_random_moments_change_nothing_and_lose_an_epoch_at_most(start, settings, monkeypatch):
+    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
+    assert ended(start(*settings.split(), "out=whole", before=count_epochs)) == 0
+    needed, draws, kills = epochs_begun(), random.Random(0), 4
+    Path("epochs").write_text("")
+    for kill in range(kills):
+        process = start(*settings.split(), "out=killed", "resume=true", before=count_epochs)
+        while epochs_begun() < needed * (kill + 1) / (kills + 1) and process.is_alive():
+            time.sleep(0.002)
+        time.sleep(draws.uniform(0, 0.01))
         process.kill()
-        assert ended(process) in (0, -signal.SIGKILL)
-    assert ended(start("model=bpr", "out=killed", "resume=true")) == 0
-    assert same_weights(penchant.load("killed"), penchant.load("whole"))
+        assert ended(process) == -signal.SIGKILL
+    assert ended(start(*settings.split(), "out=killed", "resume=true", before=count_epochs)) == 0
+    assert needed <= epochs_begun() <= needed + kills
+    killed, whole = penchant.load("killed"), penchant.load("whole")
+    assert same_weights(killed, whole)
+    assert killed.recommend(k=3).equals(whole.recommend(k=3))
     assert not list(Path("killed").rglob(".*"))
 
 
 @pytest.mark.parametrize("room", [10_000, 100_000])
 def test_a_full_disk_is_reported_and_spares_the_earlier_model(start, room, capfd):
     """A limit on the size of a file fails a write as a full disk does: the checkpoint's, or only the model's."""
-    assert ended(start("model=ials", "epochs=1", "out=run")) == 0
+    assert ended(start("model=ials", "model.factors=8", "epochs=1", "out=run")) == 0
     earlier, full = penchant.load("run"), lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    assert ended(start("model=ials", "epochs=2", "out=run", "overwrite=true", before=full)) == 1
+    assert ended(start("model=ials", "model.factors=8", "epochs=2", "out=run", "overwrite=true", before=full)) == 1
     errors = capfd.readouterr().err
     assert "cannot be written" in errors and "Traceback" not in errors
     assert same_weights(penchant.load("run"), earlier)

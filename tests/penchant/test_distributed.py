@@ -113,6 +113,7 @@ def test_shards_hold_each_entry_once(ratings):
         ("model=bayes trainer.devices=2", "cannot be distributed"),
         ("model=ials trainer.strategy=ddp trainer.devices=2", "optimizer=adam"),
         ("model=softmax trainer.strategy=fsdp trainer.devices=2", "ddp or ddp_spawn"),
+        ("model=cf model.optimizer=descent trainer.devices=2", "one rank"),
         ("trainer.num_nodes=2", "torchrun"),
     ],
 )

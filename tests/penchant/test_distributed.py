@@ -213,9 +213,10 @@ class TestThreeRanks:
         assert ours["test"]["rmse"] < ours["baseline"]["rmse"] < 1.05 * theirs["baseline"]["rmse"]
         assert len(models[0].model.data) == pytest.approx(len(models[1].model.data), rel=0.02)
 
-    def test_merged_descent_on_parts_is_as_accurate(self, both, ratings):
-        models = both("mf", parts_of(ratings.drop(ratings.index[::5])), epochs=10)
-        ours, theirs = (each.evaluate(ratings[::5])["rmse"] for each in models)
+    @pytest.mark.parametrize(("name", "metric"), [("mf", "rmse"), ("bpr", "auc")])
+    def test_merged_descent_on_parts_is_as_accurate(self, both, ratings, name, metric):
+        models = both(name, parts_of(ratings.drop(ratings.index[::5])), epochs=15)
+        ours, theirs = (each.evaluate(ratings[::5])[metric] for each in models)
         assert ours == pytest.approx(theirs, rel=0.01)
 
     def test_parts_that_cannot_be_shared_are_read_by_the_first(self, started, ratings, caplog):

@@ -4,6 +4,7 @@ import re
 import statistics
 import tempfile
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from time import perf_counter
 from typing import Any
@@ -17,6 +18,7 @@ from penchant.datamodules.data import synthetic
 SHAPES = {
     "films": (138_000, 27_000, 37_000_000),
     "music": (360_000, 290_000, 27_000_000),
+    "medium": (60_000, 20_000, 15_000_000),
     "small": (9000, 4000, 3_000_000),
 }
 CACHE = Path(tempfile.gettempdir()) / "penchant-benchmarks"
@@ -57,6 +59,13 @@ def peak_gigabytes() -> float:
     return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
+def installed(peer: str) -> bool:
+    """Whether a peer can be raced. If not, it says so."""
+    if find_spec(peer) is None:
+        print(f"{peer} is not installed, and is left out.")
+    return find_spec(peer) is not None
+
+
 def side_by_side(contestants: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[list[float], Any]]:
     """Each contestant's times and last result. They take turns, so that a slow spell hits them all."""
     results: dict[str, tuple[list[float], Any]] = {name: ([], None) for name in contestants}
@@ -75,6 +84,6 @@ def print_race(title: str, results: dict[str, tuple[list[float], Any]], quality:
     for name, (times, outcome) in results.items():
         spread = f"{min(times):.3g} to {max(times):.3g}"
         print(
-            f"  {name:<10} {medians[name]:8.3g} s ({spread})  {medians[name] / ours:5.1f}x  {quality(outcome)}",
+            f"  {name:<16} {medians[name]:8.3g} s ({spread})  {medians[name] / ours:5.1f}x  {quality(outcome)}",
             flush=True,
         )

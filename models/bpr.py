@@ -15,6 +15,7 @@ from penchant.models.base.newton import newton_rows
 
 CANDIDATES_PER_EPOCH = 2**24
 FOLD_IN_NEGATIVES = 4
+STEADY_USERS = 5000  # with this many, validation is steady enough to show soon that training has levelled off
 
 
 class BPR(FeatureFactorModel, name="bpr"):
@@ -94,16 +95,21 @@ class BPR(FeatureFactorModel, name="bpr"):
 
     # Defaults and costs, which are no part of the maths.
 
+    def build(self) -> None:
+        super().build()
+        if self.settings.averaging and self.data.user_count >= STEADY_USERS:
+            self.patience, self.min_gain = 20, 0.003
+
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         # Among few items, the hardest of many negatives is often a positive that is yet to come.
         data, rows = self.data, max(self.data.total_pairs, 1)
         useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
         yield "candidates", max(useful, 1) if data.triples is None else 1
-        if self.fused:  # harder negatives give larger gradients
-            yield "learning_rate", 0.05 / self.settings.candidates**0.25
+        yield "averaging", self.settings.candidates > 1
+        if self.fused:  # harder negatives give larger gradients, whose noise the average cancels
+            yield "learning_rate", 0.05 if self.settings.averaging else 0.05 / self.settings.candidates**0.25
         yield from super().automatic_settings()
         yield "regularization", 0.005 * self.settings.candidates**0.7
-        yield "averaging", self.settings.candidates > 1
         yield "positive_regularization", self.settings.regularization
         yield "negative_regularization", self.settings.regularization
 

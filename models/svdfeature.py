@@ -147,13 +147,18 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
 
     @property
     def example_cost(self) -> float:
-        return super().example_cost * (1 + len(self.settings.terms)) / 2
+        return super().example_cost / 2  # terms slow validation as much as training
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         if self.settings.ranks:
             yield "terms", [name for name in usable_terms(self.data) if name not in term_ranking.NO_USE]
             yield from term_ranking.AUTOMATIC[self.settings.loss].items()
+            yield "averaging", False
             return
+        has_long_steps = self.fused and self.settings.factors > 0 and self.data_loss == Loss.SQUARED_SIGMOID
+        yield "averaging", has_long_steps
+        if has_long_steps and self.settings.averaging:  # which cancels their noise, so half the epochs will do
+            yield from {"learning_rate": 0.5, "regularization": 0.0022}.items()
         yield from super().automatic_settings()
         yield "term_regularization", self.settings.regularization / 3
         yield "terms", usable_terms(self.data)

@@ -7,6 +7,7 @@ defaults:
 model:
   link: sigmoid
   global_mean: false
+  averaging: false
   regularization: 0.003       # the three λs: of factors,
   term_regularization: 0.001  # of y and w,
   bias_regularization: 0.002  # and of biases

@@ -5,7 +5,7 @@ candidates: null               # negatives a like, of which the hardest is used;
 regularization: null           # λ; null is 0.005·candidates^0.7
 positive_regularization: null  # null follows `regularization`
 negative_regularization: null
-learning_rate: null            # null is 0.05 / candidates^0.25, or 0.005 for a torch optimiser
+learning_rate: null            # null is 0.05, over candidates^0.25 without averaging; 0.005 for a torch optimiser
 averaging: null                # keep a running average of the weights; null does with several candidates
 optimizer: fused               # or a torch optimiser, such as adam
 features: true                 # learn from data.items and data.users

@@ -16,10 +16,11 @@ term_regularization: null  # λ for the terms' y and w
 global_mean: true          # add μ
 standardize: true          # with link=identity, false learns the ratings as they are and does not clip
 learning_rate_decay: 1     # multiplies the learning rate after each epoch
+averaging: null            # keep a running average of the weights; null does with factors and the sigmoid link
 optimizer: fused           # or a torch optimiser, such as adam
 
 search:
   factors: [16, 32, 64, 128]
-  learning_rate: {low: 0.03, high: 0.6}
+  learning_rate: {low: 0.03, high: 1}
   regularization: {low: 0.0005, high: 0.02}
   bias_regularization: {low: 0.0002, high: 0.02}

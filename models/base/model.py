@@ -58,6 +58,7 @@ class Model(Hooks):
     default_epochs = 30  # with nothing to validate on
     max_epochs = 1000  # 0 for a model that is complete after `initialize`
     patience = 30  # epochs without a gain before training stops
+    min_gain = 0.0005  # relative; a smaller gain is kept, but does not restart the patience
     stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
     update_share = 1 / 8  # an update trains for this share of the first training's epochs
 

@@ -86,7 +86,8 @@ def fit_model(
             callbacks.append(Merging())
         stopper = None
         if datamodule.validator and epochs is None:
-            callbacks.append(stopper := StopAtBest(datamodule.validator.monitor, max(model.patience, 2 * spacing)))
+            stopper = StopAtBest(datamodule.validator.monitor, max(model.patience, 2 * spacing), model.min_gain)
+            callbacks.append(stopper)
 
         ceiling = outputs.trainer_settings.get("max_epochs") or -1
         limit = epochs or model.max_epochs if ceiling < 0 else min(epochs or ceiling, ceiling)
@@ -102,12 +103,16 @@ def planned_epochs(model: Model, asked: int | None, validates: bool) -> int | No
 
 
 def _validation_spacing(model: Model, datamodule: DataModule) -> int:
-    """Epochs between validations, so that they take less time than training. It uses no clock, so a run repeats."""
+    """Epochs between validations. It uses no clock, so a run repeats.
+
+    Validation takes at most half as long as training, and an eighth if that leaves four checks within the patience.
+    """
     assert datamodule.train_loader is not None
     if datamodule.validator is None:
         return 1
     epoch_cost = model.data.total(datamodule.train_loader.examples) * model.example_cost + STEP_COST
-    return min(ceil(2 * (datamodule.validator.cost + CHECK_COST) / epoch_cost), model.patience)
+    check = (datamodule.validator.cost + CHECK_COST) / epoch_cost  # in epochs
+    return max(min(ceil(2 * check), model.patience), min(ceil(8 * check), model.patience // 4))
 
 
 def _trainer(

@@ -8,8 +8,6 @@ from lightning import Callback, LightningModule, Trainer
 
 from penchant.evaluation.monitors import higher_is_better
 
-MIN_GAIN = 0.0005  # relative; a smaller gain is kept, but buys no more time
-
 
 class StopAtBest(Callback):
     """Stops once validation has stalled, and leaves the module with its best weights and buffers.
@@ -18,7 +16,8 @@ class StopAtBest(Callback):
     The weights stay in memory, so that `penchant.fit` writes no file.
     """
 
-    def __init__(self, metric: str, patience: int) -> None:
+    def __init__(self, metric: str, patience: int, min_gain: float) -> None:
+        self.min_gain = min_gain
         self.monitor, self.sign, self.patience = f"val/{metric}", 1 if higher_is_better(metric) else -1, patience
         self.best_epochs = self.last_gain = 0
         self.best_score = self.score_at_last_gain = -math.inf
@@ -32,7 +31,7 @@ class StopAtBest(Callback):
             self.best_score, self.best_epochs = score, epochs
             self.best_weights.clear()  # first, or there would be three copies
             self.best_weights = {name: weights.clone() for name, weights in module.state_dict().items()}
-        if score - MIN_GAIN * abs(score) > self.score_at_last_gain:
+        if score - self.min_gain * abs(score) > self.score_at_last_gain:
             self.score_at_last_gain, self.last_gain = score, epochs
         if epochs - self.last_gain >= max(self.patience, self.last_gain // 4):
             trainer.should_stop = True

@@ -106,7 +106,8 @@ def rmse_with_nothing_to_find():
 @pytest.mark.parametrize("term", PLANTED)
 def test_a_term_finds_its_planted_effect_and_does_no_harm_without_it(term, rmse_with_nothing_to_find):
     planted = replace(NONE, **{PLANTED[term]: 0.7})
-    items = 520 if term == "local_implicit" else 1300  # a minute's few ratings say little until items are well known
+    # A minute's few ratings say little until items are well known, and a family says most about rarely rated items.
+    items = {"local_implicit": 520, "taxonomy": 3900}.get(term, 1300)
     assert rmse([term], planted, items) < 0.99 * rmse([], planted, items)
     assert rmse([term], NONE) < 1.01 * rmse_with_nothing_to_find
 

@@ -13,6 +13,7 @@ from pandas.testing import assert_frame_equal
 import penchant
 from penchant.conf.defaults import CONF, defaults
 from penchant.datamodules.data.synthetic import generate
+from penchant.models.base.abilities import described_by
 
 SERVICE = generate(users=150, items=130, events=6000)
 EVENTS = SERVICE.events().drop(columns="plays")
@@ -111,7 +112,7 @@ def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
         return
     theirs, twins = model.recommend(busiest, k=1000), model.recommend(history=history, k=1000)
     assert set(twins["item"]) == set(theirs["item"])
-    assert set(twins.source) == {"model"}
+    assert set(twins.source) - {"features"} == {"model"}
     assert twins.set_index("item").score.corr(theirs.set_index("item").score) > 0.8
     assert_frame_equal(model.recommend(k=2), before)
     assert "model" not in set(model.recommend(history=history.assign(item="no such item")).source)
@@ -147,7 +148,9 @@ def test_similar_is_by_cosine_weighted_by_support(model, side):
     data, ranking = model.model.data, model.model.feedback == "implicit"
     rows = data.positives if ranking else data.seen
     if side == "user" or data.metadata.features is None:
-        cosines *= ((rows.counts if side == "user" else rows.indices.bincount(minlength=len(ids))) / 10).clamp(max=1)
+        support = rows.counts if side == "user" else rows.indices.bincount(minlength=len(ids))
+        described = described_by(model.model, side) if data.features(side) else None
+        cosines *= ((support + 5 * (0 if described is None else described)) / 10).clamp(max=1)
     assert asked not in found[side].tolist()
     np.testing.assert_allclose(found.score, cosines[ids.find(found[side].tolist())], atol=1e-5)
     assert (cosines > found.score.min() + 1e-5).sum() <= 5

@@ -179,18 +179,20 @@ def test_workers_share_the_model_without_torch_and_swap_it_with_no_failed_reques
     with running_server(tmp_path, "--workers", "2") as (process, address), ThreadPoolExecutor(2) as pool:
         started = (line for line in process.stderr if "startup complete" in line)
         next(started), next(started)
-        swapped = threading.Event()
+        swapped, asking = threading.Event(), threading.Barrier(3, timeout=120)
 
         def ask_until_swapped():
             statuses = []
             with httpx2.Client(base_url=address, trust_env=False) as client:
                 client.post("/recommend", json={"history": NAMES[3:5], "deny": ["private"]}).raise_for_status()
                 client.post("/explain", json={"user": "bo", "item": NAMES[0]}).raise_for_status()
-                while not swapped.is_set():
+                asking.wait()
+                while not (statuses and swapped.is_set()):
                     statuses.append(client.post("/recommend", json={"users": "ann"}).status_code)
             return statuses
 
         clients = [pool.submit(ask_until_swapped) for _ in range(2)]
+        asking.wait()
         model.forget("ann").save(tmp_path)
         reloaded = (line for line in process.stderr if "Now serving" in line or "private" in line)
         lines = next(reloaded), next(reloaded)

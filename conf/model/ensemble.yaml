@@ -11,8 +11,9 @@ blender: null      # linear, trees or meta; null takes the best on validation
 time_features: true  # give the trees repeats, gaps, trends and ages, in a ranking with times
 count_floor: 0     # the trees see any lower count of an item's rows as this
 candidates: 100    # that each member puts forward for a user, in a ranking
-blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random
-trees: 500         # at most
+blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random,
+                   # and 1 or 2 earlier periods for a ranking split by date
+trees: null        # at most; null is 150 for a ranking with times, and otherwise 500
 depth: 6
 learning_rate: null  # of the trees; null is 0.1 for rankings, and otherwise 0.05
 

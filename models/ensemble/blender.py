@@ -16,7 +16,7 @@ LINEAR_ROWS = 500_000  # plenty for a few dozen weights
 
 
 class TreeSettings(Settings):
-    trees: PositiveInt
+    trees: Automatic[PositiveInt]
     depth: Annotated[int, Field(ge=1, le=12)]
     learning_rate: Automatic[PositiveFloat]
 

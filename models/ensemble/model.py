@@ -113,6 +113,7 @@ class Ensemble(Model, name="ensemble"):
         )
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "trees", 150 if self.settings.feedback == "implicit" and self.data.times is not None else 500
         yield "learning_rate", 0.1 if self.settings.feedback == "implicit" else 0.05
 
     @cached_property

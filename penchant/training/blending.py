@@ -6,6 +6,7 @@ import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 import torch
 
 from penchant import kernels
@@ -14,6 +15,7 @@ from penchant.datamodules.data.dataset import Dataset
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
+from penchant.evaluation.bootstrap import intervals
 from penchant.evaluation.evaluator import Evaluator, sample
 from penchant.evaluation.held_out import evaluator_for
 from penchant.evaluation.monitors import higher_is_better
@@ -30,8 +32,8 @@ from penchant.training.learner import Learner
 BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
 MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
 FEW_RATINGS, USUAL_FOLDS = 30_000, 5
-FEW_PAIRS, USUAL_PERIODS = 60_000, 2
-NEGATIVES_KEPT = 0.3  # the share of them, which saves time and costs no accuracy
+FEW_PAIRS = 60_000
+NEGATIVES_KEPT = 0.3  # of those in data with times, so that a nightly run stays short
 
 log = logging.getLogger(__name__)
 
@@ -44,12 +46,17 @@ def _usual_members(settings: Ensemble.Settings, dataset: Dataset) -> list[str | 
     return [*members, *["repeat"] * bool(dataset.settings.repeats)]
 
 
+def _joined(parts: list[BlendRows]) -> BlendRows:
+    return BlendRows(*map(torch.cat, zip(*parts, strict=True)))
+
+
 class Blending(Learner):
     def __init__(self, run_config: RunConfig, dataset: Dataset, watch: Watcher) -> None:
         super().__init__(run_config, watch)
         assert isinstance(run_config.model, Ensemble)
         given = run_config.model.settings
         self.dataset, self.feedback = dataset, dataset.feedback
+        self.by_period = dataset.split_method == "time" and self.feedback == "implicit"
         configs = given.members or _usual_members(given, dataset)
         self.settings = given.model_copy(update={"feedback": self.feedback, "members": configs})
         self.members = {
@@ -69,33 +76,44 @@ class Blending(Learner):
     def validate(
         self, data: Interactions, val: HeldOut, evaluator: Evaluator, stage: str
     ) -> tuple[Model, dict[str, float]]:
-        """The validation rows teach the blender, so its figures there come from blenders of the other users."""
+        """The validation rows teach the blender, so its figures there come from blenders that did not see them."""
         members = {name: each.validate(data, val, evaluator, f"{stage} {name}") for name, each in self.members.items()}
         self.val = val
         self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
         self.best_member = self._best(list(members), evaluator)
         ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
-        self.rows = [*self._blend_rows(ensemble, val), *self._blend_rows_of_folds(data, val, stage)]
-        return ensemble, self._blend(ensemble, self._all_rows(), val, evaluator)
+        others = list(self._blend_rows_of_folds(data, val, stage))
+        self.rows = [*self._blend_rows(ensemble, val), *others]
+        # What sold in a period is the same for all its users, so only earlier periods give an honest figure for it.
+        blind = [self._blenders(ensemble, _joined(others))] if self.by_period and others else self._cross_fit(ensemble)
+        return ensemble, self._blend(ensemble, blind, val, evaluator)
 
-    def _all_rows(self) -> BlendRows:
-        return BlendRows(*map(torch.cat, zip(*self.rows, strict=True)))
-
-    def _blend(self, ensemble: Ensemble, blend_rows: BlendRows, val: HeldOut, evaluator: Evaluator) -> dict[str, float]:
-        """Give the ensemble its blender, and return that kind's figures."""
-        folds = 2 if len(blend_rows.users) > 200_000 else 4
-        crossed = []
+    def _cross_fit(self, ensemble: Ensemble) -> list[dict[str, Blender]]:
+        """For each fold of the users, blenders that learnt from the others."""
+        rows = _joined(self.rows)
+        folds, crossed = 2 if len(rows.users) > 200_000 else 4, []
         for fold in range(folds):
-            log.info(f"Blending {len(blend_rows.users):,} held-out pairs: fold {fold + 1} of {folds}")
-            crossed.append(self._blenders(ensemble, blend_rows.where(blend_rows.users % folds != fold)))
+            log.info(f"Blending {len(rows.users):,} held-out pairs: fold {fold + 1} of {folds}")
+            crossed.append(self._blenders(ensemble, rows.where(rows.users % folds != fold)))
+        return crossed
+
+    def _blend(
+        self, ensemble: Ensemble, blind: list[dict[str, Blender]], val: HeldOut, evaluator: Evaluator
+    ) -> dict[str, float]:
+        """Give the ensemble the best kind of blender, and return that kind's figures."""
+        resamples = {}
         for blend, title in BLENDS.items():
-            ensemble.blender = CrossFitted([blenders[blend] for blenders in crossed])
+            ensemble.blender = CrossFitted([blenders[blend] for blenders in blind])
             self.figures[title] = {"val": (figures := testing.measured(evaluator, ensemble, val))}
             log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
+            resamples[title] = evaluator.resamples().get(evaluator.monitor, np.empty(0))
         best = self._best(list(BLENDS.values()), evaluator)
+        # Trees can learn the accidents of a few periods, so there they must be clearly ahead of the line.
+        if self.by_period and intervals({"gain": resamples[best] - resamples["linear"]}).get("gain_low", 1) <= 0:
+            best = "linear"
         chosen: str = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
         log.info("Blending all of them")
-        self.blenders = self._blenders(ensemble, blend_rows)
+        self.blenders = self._blenders(ensemble, _joined(self.rows))
         self.settings = self.settings.model_copy(update={"blender": chosen})
         ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
         ensemble.blender = self.blenders[chosen]
@@ -112,8 +130,8 @@ class Blending(Learner):
     def _blend_rows_of_folds(self, data: Interactions, val: HeldOut, stage: str) -> Iterator[BlendRows]:
         """Trees need more than a small validation part. Random folds resemble it only if it was random too."""
         folds = self.settings.blend_folds
-        if self.dataset.split_method == "time" and self.feedback == "implicit":
-            periods = USUAL_PERIODS * (len(val.rows) < FEW_PAIRS) if folds is None else folds
+        if self.by_period:
+            periods = (2 if len(val.rows) < FEW_PAIRS else 1) if folds is None else folds
             for period, held_out in enumerate(holdout.earlier_periods(self.dataset, data, val, periods)):
                 yield from self._blend_rows(self._ensemble_on(held_out.known, f"{stage} period {period}"), held_out)
             return
@@ -140,7 +158,8 @@ class Blending(Learner):
             places, items = pool.items.rows, pool.items.indices
             eligible = (kernels.find(ensemble.data.seen, users[places], items) < 0) | ensemble.data.repeats
             positive = kernels.find(rows.positives, users[places], items) >= 0
-            eligible &= positive | (torch.rand(len(items), generator=generator).to(items.device) < NEGATIVES_KEPT)
+            if ensemble.has_time_features:
+                eligible &= positive | (torch.rand(len(items), generator=generator).to(items.device) < NEGATIVES_KEPT)
             shows_an_order = pool.items.sum_rows(positive.float()) > 0
             kept = eligible & shows_an_order[places]
             inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
@@ -158,7 +177,7 @@ class Blending(Learner):
             for blend, count in (("trees", columns), ("meta", blend_rows.inputs.shape[1]))
             if blend in kinds
         }
-        for blender in blenders.values() if self.feedback == "implicit" else ():
+        for blender in blenders.values() if ensemble.has_time_features else ():
             blender.mix[1] += math.log(NEGATIVES_KEPT)  # so that its chances are those of a whole pool
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
 
@@ -184,7 +203,7 @@ class Blending(Learner):
         """A refit is on every row, so its blender also learns from the period that was tested, which is the latest."""
         ensemble = self._ensemble_on(period.known, f"{stage} period")
         self.rows += self._blend_rows(ensemble, period)
-        self.blenders |= self._blenders(ensemble, self._all_rows(), [str(self.settings.blender)])
+        self.blenders |= self._blenders(ensemble, _joined(self.rows), [str(self.settings.blender)])
 
     def with_history(self, model: Model, rows: Interactions) -> Model:
         if (later := super().with_history(model, rows)) is not model:
@@ -192,8 +211,7 @@ class Blending(Learner):
         return later
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
-        is_period = self.dataset.split_method == "time" and self.feedback == "implicit" and not self.dataset.test
-        self.latest_period = held_out if is_period else None
+        self.latest_period = held_out if self.by_period and not self.dataset.test else None
         log.info("Testing each blend")
         results, chosen = super().test(model, held_out), model.blender
         evaluator = evaluator_for(held_out, model.data, self.feedback, model.device, self.config.evaluation, final=True)

@@ -11,6 +11,7 @@ from penchant import kernels
 from penchant.kernels import Sparse
 
 ENTRIES_AT_ONCE = 2**22
+MAX_CELLS = 2**24  # of a dense table of scores
 BONUS_ITEMS = 1000  # only these get a bonus, so that top-k need not visit every item
 
 
@@ -59,7 +60,13 @@ class Votes:
         return shares * self.weights[entries] if self.weights is not None and len(self.weights) else shares
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
-        at_once, matrix = ENTRIES_AT_ONCE // self.matrix.neighbors.shape[1], self.matrix
+        matrix, (distinct, places) = self.matrix, users.unique(return_inverse=True)
+        item_count, k = matrix.neighbors.shape
+        cells = len(distinct) * item_count
+        # For many items of a few users, as in an ensemble's pool, casting every vote beats k lookups for each pair.
+        if cells <= MAX_CELLS and cells // 16 + int(self.histories.offsets(distinct)[-1]) * k < len(users) * k:
+            return self.score_all(distinct)[places, items]
+        at_once = ENTRIES_AT_ONCE // k
         parts = zip(users.split(at_once), items.split(at_once), strict=True)
         scores = torch.cat([self.shares(*pairs).sum(1) for pairs in parts])
         if matrix.scales is None or matrix.bonuses is None:

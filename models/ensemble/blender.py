@@ -111,6 +111,11 @@ class Blender(nn.Module):
             booster.fit(rows[~stops], targets[~stops], X_val=rows[stops], y_val=targets[stops])
         return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not chance)
 
+    def shrink_to_line(self, share: float) -> None:
+        """Replace that share of z by the line."""
+        self.leaves = self.leaves * (1 - share)
+        self.mix = self.mix.lerp(self.mix.new_tensor([1.0, 0.0]), share)
+
     def take_trees(self, booster: Any, count: int, carry: bool) -> Self:
         """scikit-learn has no public view of these trees, so a test holds this to its predictions."""
         if count:

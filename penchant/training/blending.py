@@ -33,6 +33,7 @@ BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-feature
 MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
 FEW_RATINGS, USUAL_FOLDS = 30_000, 5
 FEW_PAIRS = 60_000
+LINE_SHARE = 1 / 3  # trees partly learn the accidents of their few periods, and the line does not
 NEGATIVES_KEPT = 0.3  # of those in data with times, so that a nightly run stays short
 
 log = logging.getLogger(__name__)
@@ -108,7 +109,7 @@ class Blending(Learner):
             log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
             resamples[title] = evaluator.resamples().get(evaluator.monitor, np.empty(0))
         best = self._best(list(BLENDS.values()), evaluator)
-        # Trees can learn the accidents of a few periods, so there they must be clearly ahead of the line.
+        # One period is little to go on, so the trees must be clearly ahead of the line.
         if self.by_period and intervals({"gain": resamples[best] - resamples["linear"]}).get("gain_low", 1) <= 0:
             best = "linear"
         chosen: str = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
@@ -178,6 +179,7 @@ class Blending(Learner):
             if blend in kinds
         }
         for blender in blenders.values() if ensemble.has_time_features else ():
+            blender.shrink_to_line(LINE_SHARE * self.by_period)
             blender.mix[1] += math.log(NEGATIVES_KEPT)  # so that its chances are those of a whole pool
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
 

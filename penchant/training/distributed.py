@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+from lightning import Callback
 from lightning.pytorch import callbacks
 from lightning.pytorch.loggers.logger import DummyLogger
 from torch import Tensor
@@ -109,7 +110,7 @@ def _shard_jobs(whole: Job, data: Interactions) -> Iterator[Job]:
     epochs = planned_epochs(model, whole.epochs, whole.evaluator is not None)
     first = replace(whole, config=replace(config, model=model.unattached()), val=None, epochs=epochs)
     in_step = Checkpoint, callbacks.Checkpoint, callbacks.EarlyStopping  # the ranks must save and stop together
-    shared = [each for each in whole.outputs.callbacks if isinstance(each, in_step)]
+    shared: list[Callback] = [each for each in whole.outputs.callbacks if isinstance(each, in_step)]
     other = replace(first, outputs=replace(whole.outputs, logger=None, callbacks=shared, source=None))
     if data.totals:
         yield from [first, *[replace(other, data=data.totals.part)] * (ranks.count() - 1)]

@@ -34,6 +34,10 @@ class Ratings:
     def times(self) -> Tensor | None:
         return None if self.data.times is None else self.data.times[self.entries]
 
+    @property
+    def contexts(self) -> Tensor | None:
+        return None if self.data.contexts is None else self.data.contexts[self.entries]
+
 
 class RatingsLoader(Loader[Ratings]):
     """Each user's ratings in a random order. Those that share a number in `runs` stay together."""

@@ -38,7 +38,9 @@ class ContentBaseline:
     def _tastes(self, users: Tensor) -> np.ndarray:
         return self.chosen[users.numpy(force=True)] @ self.items @ self.inverse
 
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+    def predict(
+        self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
+    ) -> Tensor:
         scores = self.items[items.numpy(force=True)].multiply(self._tastes(users)).sum(1)
         return torch.as_tensor(scores, device=users.device)
 

@@ -11,7 +11,9 @@ from penchant.kernels import Sparse
 
 
 class Scorer(Protocol):
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor: ...
+    def predict(
+        self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
+    ) -> Tensor: ...
 
     def score_all(self, users: Tensor) -> Tensor: ...
 

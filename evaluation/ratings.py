@@ -25,13 +25,14 @@ class RatingEvaluator:
     def __init__(self, rows: Interactions, labels: bool, monitor: str, final: bool) -> None:
         kept = sample(torch.arange(len(rows), device=rows.values.device), None if final else VALIDATION_ROWS)
         self.pairs = rows.seen.rows[kept], rows.seen.indices[kept], None if rows.times is None else rows.times[kept]
+        self.contexts = () if rows.contexts is None else (rows.contexts[kept],)
         self.values, self.labels, self.monitor, self.final = rows.values[kept], labels, monitor, final
         self.cost = float(EXAMPLES_PER_ROW * len(kept))
         if monitor == "auc" and self.values.min() == self.values.max():
             raise InputError("eval.monitor=auc needs held-out rows with both labels. Give more rows, or use log_loss.")
 
     def measure(self, scorer: Scorer) -> dict[str, float]:
-        predicted, actual = scorer.predict(*self.pairs).double(), self.values.double()
+        predicted, actual = scorer.predict(*self.pairs, *self.contexts).double(), self.values.double()
         self.outcomes = Outcomes(*self.pairs[:2], predicted, actual)
         if self.labels:
             errors = {"log_loss": binary_cross_entropy(predicted.clamp(1e-7, 1 - 1e-7), actual, reduction="none")}

@@ -1,6 +1,7 @@
 """The SVDFeature family (Zheng, Chen, Liu, Yang, Yu 2012): `bias`, `mf`, `neighbors`, `svdpp` and `svdfeature`."""
 
 from collections.abc import Iterator
+from copy import copy
 from typing import Annotated, Any, Literal, Self
 
 import torch
@@ -59,6 +60,8 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
             raise InputError("model.negatives needs model.loss=bpr or softmax.")
 
     def build(self) -> None:
+        if self.data.contexts is not None and "context" not in self.settings.terms:
+            self.settings = self.settings.model_copy(update={"terms": [*self.settings.terms, "context"]})
         super().build()
         described = [side for side in SIDES if self.described(side) is not None]
         self.priors = add_priors(self, described, self.user_factors.shape[1] + 1)
@@ -82,7 +85,22 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         self.space.initialize(self.initial_norm if self.settings.factors else 0)
 
     def loss(self, batch: Any) -> Tensor:
-        return term_ranking.loss(self, batch) if self.settings.ranks else super().loss(batch)
+        if self.settings.ranks:
+            return term_ranking.loss(self, batch)
+        return FeatureDescent.loss(self.in_context(batch.contexts), batch)
+
+    def in_context(self, contexts: Tensor | None) -> Self:
+        if contexts is None:
+            return self
+        other, space = copy(self), copy(self.space)
+        space.context = contexts
+        other._modules = {**self._modules, "space": space}  # a shallow copy shares this dict
+        return other
+
+    def for_other_users(self, data: Interactions) -> Self:
+        other = super().for_other_users(data)
+        other.space.context = self.space.context
+        return other
 
     def vectors(self, time: float | None = None) -> Vectors:
         vectors = super().vectors(time)
@@ -92,7 +110,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         if self.settings.ranks:
             term_ranking.fold_in(new_users)
         else:
-            super().fold_in(new_users)
+            super().fold_in(new_users.in_context(new_users.data.contexts))
 
     def warm_start(self, old: Self) -> None:
         super().warm_start(old)
@@ -137,7 +155,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
         if self.features is not None:
             return self.features, batch.entries, self.targets
-        features = self.space.encode_many(Query.at(batch.users, batch.items, batch.times))
+        features = self.space.encode_many(Query.at(batch.users, batch.items, batch.times, batch.contexts))
         return features, torch.arange(len(batch), dtype=torch.int32, device=self.device), self.targets[batch.entries]
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
@@ -164,7 +182,8 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         yield "terms", usable_terms(self.data)
 
     def needs(self) -> Needs:
-        return Needs(self.feedback, False, *map(self.settings.may_use, ("taxonomy", "item_features", "user_features")))
+        tables = map(self.settings.may_use, ("taxonomy", "item_features", "user_features"))
+        return Needs(self.feedback, False, *tables)._replace(context=True)
 
     def loader_options(self) -> dict[str, Any]:
         if self.settings.ranks:

@@ -10,6 +10,7 @@ columns:          # a name, or a position from 0, when the header does not make 
   value: null     # false ignores the column
   time: null      # false ignores the column
   event: null     # the kind of event, such as view or purchase; false ignores the column
+  context: null   # names of further columns, such as [device, country], for the SVDFeature family
 event_weights: null  # such as {view: 1, cart: 4, purchase: 8}; a row's value is multiplied by its weight
 missing: null     # values that mean "not rated", such as [-1]; [] says that there are none
 header: null      # true or false, when the first row could be either

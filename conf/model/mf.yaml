@@ -4,7 +4,7 @@ defaults:
 
 _target_: penchant.models.SVDFeature
 terms: []                  # any of neighbors, implicit, local_implicit, date, time_of_day, time_factors, session, taxonomy,
-                           # item_features, user_features
+                           # item_features, user_features, context
 loss: squared              # squared for ratings; bpr or softmax rank plays and clicks, with adam in place of fused
 negatives: null            # for each positive; null is 1 for bpr and 16 for softmax
 factors: 64

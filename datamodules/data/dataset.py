@@ -28,7 +28,7 @@ from penchant.datamodules.reading.item_table import ItemReading, read_items
 from penchant.datamodules.reading.result import Notes, Reading
 from penchant.datamodules.reading.sources import refuse_overlap
 from penchant.datamodules.reading.unrated import may_hold_a_code
-from penchant.errors import InputError, counted
+from penchant.errors import InputError, counted, suggest
 from penchant.kernels import Sparse
 
 MAX_POSITION = 1e6
@@ -45,6 +45,7 @@ class Needs(NamedTuple):
     taxonomy: bool = False
     sparse_features: bool = False  # of items, from every kind of column; likewise
     user_features: bool = False  # then every user of `data.users` is included
+    context: bool = False  # whether it can use `data.columns.context`
     repeats: bool = False  # the default of `data.repeats`
 
 
@@ -59,6 +60,10 @@ class Dataset:
         self.feedback: Feedback = needs.feedback or "implicit"
         refuse_overlap(settings)
         refuse_unused_columns(settings)
+        if settings.columns.context and not needs.context:
+            raise InputError(
+                "data.columns.context needs svdfeature, svdpp or mf. For rankings, add model.loss=softmax."
+            )
         self.item_table: ItemReading | None
         reading, self.item_table = self._demo() if settings.path is None else (self._read(settings.path), None)
         self.label, self.notes, unrated = reading.label, reading.notes, reading.unrated
@@ -167,6 +172,9 @@ class Dataset:
 
     def _refuse_unused_feature_settings(self) -> None:
         settings, tables = self.settings, filter(None, [self.item_table, self.user_table])
+        for number, name in enumerate(settings.columns.context_names, 1):
+            if f"context {number}" not in self.notes.columns:
+                raise InputError(f"data.columns.context={name} names no column. {suggest(name, self.notes.unused)}")
         if settings.encoder and not any(table.text for table in tables):
             raise InputError("data.encoder has no text to encode. Set data.items and data.item_columns.text.")
         for role in settings.user_columns.model_dump(exclude_none=True) if self.user_table is None else ():

@@ -68,6 +68,7 @@ class Interactions:
     events: Events | None = None  # if there are times, and some pair repeats
     calendar: bool = True  # whether times are Unix seconds, or else positions in each user's sequence
     repeats: bool = False  # whether an item that the user already has can be recommended
+    contexts: Tensor | None = None  # (entries, columns), as in `Rows`: each pair's latest
     totals: Totals | None = None  # if other ranks hold the other users' rows
 
     @classmethod
@@ -80,10 +81,14 @@ class Interactions:
         triples = None if rows.others is None else torch.from_numpy(np.stack([rows.users, rows.items, rows.others]))
         events = None
         if rows.times is not None and len(pairs) < len(rows):
-            values = np.ones(len(rows), np.float32) if rows.values is None else rows.values
-            columns = np.append(np.flatnonzero(rows.opens_pair()), len(rows)), rows.times, values
+            amounts = np.ones(len(rows), np.float32) if rows.values is None else rows.values
+            columns = np.append(np.flatnonzero(rows.opens_pair()), len(rows)), rows.times, amounts
             events = Events(*map(torch.from_numpy, columns))
-        return cls(seen, torch.as_tensor(pairs.values), times, shape[1], min_value, triples, events=events)
+        values, contexts = (
+            torch.as_tensor(pairs.values),
+            None if pairs.contexts is None else torch.from_numpy(pairs.contexts),
+        )
+        return cls(seen, values, times, shape[1], min_value, triples, events=events, contexts=contexts)
 
     def read_as(self, settings: DataSettings) -> Interactions:
         """With what the `data.*` settings say of times and repeats."""
@@ -118,8 +123,8 @@ class Interactions:
         return self.totals.values if self.totals else self.values
 
     def rows(self) -> Rows:
-        times = None if self.times is None else self.times.numpy()
-        return Rows(self.seen.rows.numpy(), self.seen.indices.numpy(), self.values.numpy(), times)
+        times, contexts = (None if each is None else each.numpy() for each in (self.times, self.contexts))
+        return Rows(self.seen.rows.numpy(), self.seen.indices.numpy(), self.values.numpy(), times, contexts=contexts)
 
     @cached_property
     def timed_events(self) -> Events:
@@ -132,7 +137,7 @@ class Interactions:
         if self.events is None:
             return self.rows()
         pairs = self.rows()[self.events.by_pair.rows.numpy()]
-        return Rows(pairs.users, pairs.items, self.events.values.numpy(), self.events.times.numpy())
+        return replace(pairs, values=self.events.values.numpy(), times=self.events.times.numpy())
 
     def of_users(self, users: Tensor) -> Interactions:
         """Just these users, numbered from 0."""
@@ -149,11 +154,9 @@ class Interactions:
         return self._with_entries(self.seen.where(keep), keep.nonzero().squeeze(1))
 
     def _with_entries(self, seen: Sparse, entries: Tensor) -> Interactions:
-        times, events = (
-            None if self.times is None else self.times[entries],
-            self.events and self.events.of_pairs(entries),
-        )
-        return replace(self, seen=seen, values=self.values[entries], times=times, events=events, triples=None)
+        times, contexts = (None if each is None else each[entries] for each in (self.times, self.contexts))
+        values, events = self.values[entries], self.events and self.events.of_pairs(entries)
+        return replace(self, seen=seen, values=values, times=times, contexts=contexts, events=events, triples=None)
 
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""

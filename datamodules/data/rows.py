@@ -14,6 +14,7 @@ class Rows:
     values: ndarray | None = None  # float32
     times: ndarray | None = None  # float64: Unix seconds or, where `DataSettings.calendar` is false, positions
     others: ndarray | None = None  # int32: the less preferred item of a given triple
+    contexts: ndarray | None = None  # int32 (rows, columns): the hashed values of `data.columns.context`, or −1
 
     def __len__(self) -> int:
         return len(self.users)
@@ -31,7 +32,7 @@ class Rows:
         places = ours.searchsorted(theirs, side="right")
         return Rows(
             **{
-                name: np.insert(column, places, later.columns[name])
+                name: np.insert(column, places, later.columns[name], axis=0)
                 for name, column in self.columns.items()
                 if name in later.columns
             }
@@ -55,7 +56,7 @@ class Rows:
         return opens
 
     def merged(self, rule: str, min_value: float | None = None) -> Rows:
-        """One row for each pair, with its latest time, from rows sorted by pair.
+        """One row for each pair, with its latest time and context, from rows sorted by pair.
 
         Args:
             rule: "sum", "mean", "last" or "max". A row with no value counts as 1.
@@ -65,13 +66,16 @@ class Rows:
         values = np.ones(len(self), np.float32) if self.values is None else self.values
         opens = self.opens_pair()
         if opens.all():
-            return Rows(self.users, self.items, values, self.times)
+            return Rows(self.users, self.items, values, self.times, contexts=self.contexts)
         starts = np.flatnonzero(opens)
         sizes = np.diff(starts, append=len(self))
         times = None if self.times is None else np.maximum.reduceat(self.times, starts)
+        if rule == "last" or self.contexts is not None:
+            is_latest = True if times is None else self.times == times.repeat(sizes)
+            latest = np.maximum.reduceat(np.arange(len(self)) * is_latest, starts)
+        contexts = None if self.contexts is None else self.contexts[latest]
         if rule == "last":
-            latest = True if times is None else self.times == times.repeat(sizes)
-            values = values[np.maximum.reduceat(np.arange(len(self)) * latest, starts)]
+            values = values[latest]
         elif rule == "max":
             values = np.maximum.reduceat(values, starts)
         elif min_value is None or min_value <= 0:
@@ -82,4 +86,4 @@ class Rows:
             totals = np.add.reduceat(values * counts, starts, dtype=np.float64)
             totals /= sizes.clip(min=1) if rule == "mean" else 1
             values = np.where(sizes > 0, totals, np.maximum.reduceat(values, starts))
-        return Rows(self.users[starts], self.items[starts], values.astype(np.float32), times)
+        return Rows(self.users[starts], self.items[starts], values.astype(np.float32), times, contexts=contexts)

@@ -32,6 +32,11 @@ class Columns(Settings):
     value: StrictBool | Column | None
     time: StrictBool | Column | None
     event: StrictBool | Column | None = None  # older model files lack it
+    context: list[str] | str | None = None
+
+    @property
+    def context_names(self) -> list[str]:
+        return [self.context] if isinstance(self.context, str) else self.context or []
 
 
 class ItemColumns(Settings):

@@ -43,6 +43,7 @@ def shards(data: Interactions, count: int, with_items: bool) -> Iterator[Interac
             seen=seen,
             values=data.values[entries].clone(),
             times=None if data.times is None else data.times[entries].clone(),
+            contexts=None if data.contexts is None else data.contexts[entries].clone(),
             triples=None
             if data.triples is None
             else data.triples[:, (start <= data.triples[0]) & (data.triples[0] < stop)],

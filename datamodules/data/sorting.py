@@ -14,7 +14,10 @@ def by_pair(columns: dict[str, ndarray]) -> Rows:
         for key in ("items", "users"):
             keys, groups = torch.from_numpy(columns[key]), int(columns[key].max()) + 1
             for name in columns:
-                columns[name] = kernels.group_by(keys, groups, torch.from_numpy(columns[name]))[1][0].numpy()
+                column = columns[name]
+                moved = torch.from_numpy(column) if column.ndim == 1 else torch.arange(len(column), device="cpu")
+                moved = kernels.group_by(keys, groups, moved)[1][0]
+                columns[name] = moved.numpy() if column.ndim == 1 else column[moved.numpy()]
     return Rows(**columns)
 
 

@@ -21,7 +21,7 @@ def to_tensors(data: Interactions) -> dict[str, Tensor]:
     """All but the items' titles and the features' names, which are text."""
     taxonomy = data.metadata.taxonomy
     groups: dict[str, dict[str, Any]] = {
-        "history": {**data.seen._asdict(), "values": data.values, "times": data.times},
+        "history": {**data.seen._asdict(), "values": data.values, "times": data.times, "contexts": data.contexts},
         "events": data.events._asdict() if data.events else {},
         "unlabeled": data.unlabeled._asdict() if data.unlabeled else {},
         "facts": {"features": data.metadata.features},
@@ -71,4 +71,5 @@ def from_tensors(
         user_features=FeatureMatrix.from_tensors(tensors, "user_features", users),
         unlabeled=sparse("unlabeled", users, items) if "unlabeled.indptr" in tensors else None,
         events=events,
+        contexts=tensors.get("history.contexts"),
     )

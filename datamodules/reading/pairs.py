@@ -11,6 +11,7 @@ from numpy import ndarray
 from penchant.datamodules.data.rows import Rows
 from penchant.datamodules.data.settings import DataSettings, Feedback
 from penchant.datamodules.reading.cells import NO_TIME, Cells, cells_of
+from penchant.datamodules.reading.contexts import hashed
 from penchant.datamodules.reading.events import read_events
 from penchant.datamodules.reading.result import Notes, Reading
 from penchant.datamodules.reading.roles import pair_roles, refuse_events_as_ids
@@ -53,11 +54,13 @@ def read_pairs(source: Any, settings: DataSettings, feedback: Feedback, every_ro
         times, day_first, _ = cells["time"].times(settings.day_first)
         if every_row or np.isnan(times).mean() >= MOST_BLANK_TIMES:
             cells["time"].refuse(np.isnan(times), f"is not a time. {NO_TIME}", NO_TIME)
-    del cells
+    columns = [cells.get(f"context {number + 1}") for number in range(len(settings.columns.context_names))]
+    contexts = hashed([each and each.column for each in columns], len(reading.rows)) if any(columns) else None
+    del cells, columns
     _release_memory(count)
     conventions = {name: found for name, found in (("decimal", decimal), ("day_first", day_first)) if found is not None}
     notes = replace(column_notes(table, roles), events=events, conventions=conventions)
-    reading = replace(reading, rows=replace(reading.rows, values=values, times=times), notes=notes)
+    reading = replace(reading, rows=replace(reading.rows, values=values, times=times, contexts=contexts), notes=notes)
     return reading if times is None else reading.without(np.isnan(times), "with no time")
 
 

@@ -105,7 +105,7 @@ def _first_reading(
     if isinstance(source, pd.DataFrame) and source.empty:
         raise NoRows("The table has no rows.")
     stated_user, table = trained.columns.user, trained.model_copy(update={"format": "table", "header": None})
-    by_names = table.with_columns(**dict.fromkeys(dict(trained.columns)))
+    by_names = table.with_columns(**dict.fromkeys(dict(trained.columns).keys() - {"context"}))
     if by_names != trained and _names_user_and_item(
         source, by_names, trained.format
     ):  # such a header overrides the format

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from penchant.datamodules.data.ids import Ids, is_text
 from penchant.datamodules.data.settings import Columns
+from penchant.datamodules.reading.contexts import context_roles
 from penchant.datamodules.reading.header import last_word, looks_like_date, looks_numeric, named_for, plain
 from penchant.datamodules.reading.numbers import BLANKS
 from penchant.datamodules.reading.table import Table
@@ -25,16 +26,17 @@ _OTHER_DATES = re.compile("release|birth|dob|signup|regist|join|publish|expir|si
 
 def pair_roles(table: Table, given: Columns, needs_values: bool) -> dict[str, int]:
     """The position of each role's column: as `given`, or else by its name, or else by its cells."""
-    roles = {
+    single, contexts = [each for each in given if each[0] != "context"], context_roles(table, given.context_names)
+    roles = contexts | {
         role: table.position(column, f"data.columns.{role}")
-        for role, column in given
+        for role, column in single
         if column is not None and not isinstance(column, bool)
     }
     if table.width < 2:
         raise table.unclear("there must be a column of users and a column of items")
     if len(set(roles.values())) < len(roles):
         raise table.unclear("data.columns gives one column two roles")
-    wanted = [role for role, column in given if role not in roles and column is not False]
+    wanted = [role for role, column in single if role not in roles and column is not False]
     if table.names is None:
         _refuse_ragged(table)
         return _by_position(table, roles, wanted)
@@ -51,7 +53,7 @@ def pair_roles(table: Table, given: Columns, needs_values: bool) -> dict[str, in
         roles["time"] = dates[0]
     if needs_values and "value" in wanted and "value" not in roles and len(left := _number_columns(table, roles)) == 1:
         roles["value"] = left[0]
-    return {role: roles[role] for role, _ in given if role in roles}
+    return {role: roles[role] for role, _ in single if role in roles} | contexts
 
 
 def triple_roles(table: Table) -> dict[str, int]:

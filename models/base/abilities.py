@@ -47,6 +47,12 @@ class TimedScore(Protocol):
 
 
 @runtime_checkable
+class Contextual(Protocol):
+    def in_context(self, contexts: Tensor | None) -> Any:
+        """The same model, sharing its weights, for one row of hashed context or for a row for each pair to score."""
+
+
+@runtime_checkable
 class DenseScores(Protocol):
     def score_all(self, users: Tensor) -> Tensor | None:
         """Every item's score, as (users, items), if there is a faster way than pair by pair."""

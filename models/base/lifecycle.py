@@ -54,7 +54,9 @@ def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
     """A model of just the users of `data`, fitted to it with the items held still."""
     if not isinstance(model, FoldIn):
         raise cannot(model.feedback, "serve new users from their history")
-    known = model.data.user_features
+    known, contexts = model.data.user_features, model.data.contexts
+    if contexts is not None and data.contexts is None:
+        data = replace(data, contexts=contexts.new_full((len(data), contexts.shape[1]), -1))
     fresh = for_users(
         model,
         replace(

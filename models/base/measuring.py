@@ -70,10 +70,17 @@ class ShardedScorer:
         back = owners.argsort(stable=True).argsort()
         return [torch.cat(column).to(users.device)[back] for column in zip(*filter(None, parts), strict=True)]
 
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
-        return self._shared(
-            users, lambda n: (self.ranker.predict(users[n], items[n], None if times is None else times[n]),)
-        )[0]
+    def predict(
+        self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
+    ) -> Tensor:
+        def ours(n: Tensor) -> tuple[Tensor]:
+            return (
+                self.ranker.predict(
+                    users[n], items[n], *(None if each is None else each[n] for each in (times, contexts))
+                ),
+            )
+
+        return self._shared(users, ours)[0]
 
     def score_all(self, users: Tensor) -> Tensor:
         return self._shared(users, lambda n: (self.ranker.score_all(users[n]),))[0]

@@ -82,7 +82,9 @@ class Ranker:
         return has_rows if described is None else has_rows | (described[users] & (users >= 0))
 
     @torch.no_grad()
-    def predict(self, users: Tensor, items: Tensor, times: Tensor | None = None) -> Tensor:
+    def predict(
+        self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
+    ) -> Tensor:
         """The model's score, or the fallback's for an id that it does not know."""
         users, items = users.where(self.knows(users), -1), items.where(items < self.item_count, -1)
         rows = ((users >= 0) & (items >= 0)).nonzero().squeeze(1)
@@ -94,10 +96,13 @@ class Ranker:
         _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
         for part in rows.split(FLOATS_AT_ONCE // max(self.model.width, 32) + 1):
             pairs = users.index_select(0, part), items.index_select(0, part)
-            scores.index_copy_(0, part, self._score(*pairs, None if times is None else times[part]).float())
+            circumstances = (None if each is None else each[part] for each in (times, contexts))
+            scores.index_copy_(0, part, self._score(*pairs, *circumstances).float())
         return scores
 
-    def _score(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
+    def _score(self, users: Tensor, items: Tensor, times: Tensor | None, contexts: Tensor | None) -> Tensor:
+        if contexts is not None and isinstance(self.scorer, abilities.Contextual):
+            return self.scorer.in_context(contexts).score_at(users, items, times)
         if isinstance(self.scorer, abilities.TimedScore):
             return self.scorer.score_at(users, items, times)
         return self.scorer.score(users, items)

@@ -36,7 +36,7 @@ LOSSES = {"bpr": bpr, "softmax": softmax}
 
 
 def sides(model: SVDFeature, batch: Triples) -> tuple[Tensor, Tensor, Tensor]:
-    """For each triple's positive and negatives, at the positive's time: z = the first + the second · the third.
+    """For each triple's positive and negatives, at its time and in its context: z = the first + the second · the third.
 
     What z has of the user alone is left out, since it changes no ranking. The shapes are (n, 1 + negatives),
     (n, 1, factors) and (n, 1 + negatives, factors).
@@ -45,18 +45,21 @@ def sides(model: SVDFeature, batch: Triples) -> tuple[Tensor, Tensor, Tensor]:
     p, q = model.user_factors.index_select(0, batch.users), model.item_factors.index_select(0, items.flatten())
     rest = model.item_biases.index_select(0, items.flatten())
     if space.listed:
-        times = None if data.times is None else data.times[kernels.find(data.seen, batch.users, batch.positives)]
-        of_positives = Query.at(batch.users, batch.positives, times)
-        of_all = Query(*(column.repeat_interleave(items.shape[1]) for column in of_positives))._replace(
-            items=items.flatten()
-        )
+        entries = kernels.find(data.seen, batch.users, batch.positives)
+        times, contexts = (None if each is None else each[entries] for each in (data.times, data.contexts))
+        of_positives = Query.at(batch.users, batch.positives, times, contexts)
+        of_all = of_positives.repeated(items.shape[1])._replace(items=items.flatten())
         of_users = space.encode(of_positives, "user")
         for family, term in enumerate(space.set_terms):
             if of_users.sets and isinstance(term, Implicit):  # or the user's side would give the positive away
                 of_users.sets.skipped[:, family] = batch.positives + family * data.item_count
         p = space.evaluate(of_users, p, p)[1]
         scalars, _, q = space.evaluate(space.encode(of_all, "item"), q, q)
-        rest = rest + scalars + (space.pair_terms(*of_all) if space.has_pair_features else 0)
+        rest = (
+            rest
+            + scalars
+            + (space.pair_terms(of_all.users, of_all.items, of_all.times) if space.has_pair_features else 0)
+        )
     return rest.view_as(items), p[:, None], q.view(*items.shape, -1)
 
 

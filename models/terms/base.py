@@ -45,13 +45,18 @@ class Query(NamedTuple):
     users: Tensor
     items: Tensor
     times: Tensor  # float64 Unix seconds; NaN where there is none
+    contexts: Tensor | None = None  # (pairs, columns); −1 where there is none
 
     @classmethod
-    def at(cls, users: Tensor, items: Tensor, times: Tensor | None) -> Query:
-        return cls(users, items, torch.full_like(users, torch.nan, dtype=torch.float64) if times is None else times)
+    def at(cls, users: Tensor, items: Tensor, times: Tensor | None, contexts: Tensor | None = None) -> Query:
+        times = torch.full_like(users, torch.nan, dtype=torch.float64) if times is None else times
+        return cls(users, items, times, contexts)
 
     def split(self, size: int) -> Iterator[Query]:
-        return map(Query, *(column.split(size) for column in self), strict=True)
+        return map(Query, *(column.split(size) for column in self if column is not None), strict=True)
+
+    def repeated(self, times: int) -> Query:
+        return Query(*(column.repeat_interleave(times, 0) for column in self if column is not None))
 
 
 class Feature(NamedTuple):

@@ -40,6 +40,7 @@ class FeatureSpace(nn.Module):
             self.groups.setdefault(group, len(self.groups))
         self.products = tuple((self.groups[left], self.groups[right]) for left, right in pairs)
         self._built: Features | None = None
+        self.context: Tensor | None = None  # for queries that have none: one row, or one for each pair
         self._further_slots: list[int] = []
         self.register_buffer("scalar_keys", torch.empty(0, dtype=torch.int64))
         self.register_buffer("factor_keys", torch.empty(0, dtype=torch.int64))
@@ -98,10 +99,11 @@ class FeatureSpace(nn.Module):
 
     def _training_query(self) -> Query:
         rows = slice(None if self.listed else 0)
-        seen, times = self.data.seen, self.data.times
-        return Query.at(
-            seen.rows if self.listed else seen.indices[rows], seen.indices[rows], None if times is None else times[rows]
+        seen, (times, contexts) = (
+            self.data.seen,
+            (each if each is None else each[rows] for each in (self.data.times, self.data.contexts)),
         )
+        return Query.at(seen.rows if self.listed else seen.indices[rows], seen.indices[rows], times, contexts)
 
     def _keys_that_occur(self) -> list[Tensor]:
         """Of the scalars and of the factors. New keys wait until they outnumber the sorted ones, and then join them."""
@@ -127,6 +129,8 @@ class FeatureSpace(nn.Module):
 
     def _numbered(self, query: Query, about: About | None = None, terms: int | None = None) -> Iterator[Feature]:
         """Features with keys that are unique across terms."""
+        if query.contexts is None and self.context is not None:
+            query = query._replace(contexts=self.context.expand(len(query.users), -1))
         for position, term in enumerate(self.listed[:terms]):
             if about == "pair" and not term.has_pair_features:
                 continue
@@ -141,7 +145,7 @@ class FeatureSpace(nn.Module):
         if number < OWN_SLOTS:
             return position * OWN_SLOTS + number
         if not self._further_slots:
-            sample = Query(*(column[:1] for column in query))
+            sample = Query(query.users[:1], query.items[:1], query.times[:1])
             counts = [len({feature.name for feature in term.features(sample)}) for term in self.listed]
             starts = list(accumulate((max(count - OWN_SLOTS, 0) for count in counts), initial=OWN_SLOTS * len(counts)))
             if starts[-1] > SLOTS:

@@ -25,6 +25,7 @@ class Damping(Settings):
     ancestor_bias: NonNegativeFloat
     ancestor_rating: NonNegativeFloat
     level_bias: NonNegativeFloat
+    context_bias: NonNegativeFloat
     feature_bias: NonNegativeFloat
     feature_factor: NonNegativeFloat
 

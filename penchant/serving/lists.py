@@ -16,6 +16,7 @@ from penchant.serving.rules import Rules, read_rules
 from penchant.serving.scorer import Scorer
 from penchant.serving.search import Lists, empty_lists, is_bulk
 from penchant.serving.served import ServedModel
+lazy from penchant.datamodules.reading.contexts import read_context
 
 ROWS_AT_ONCE = 2**20  # of a batch of lists: about 100 MB
 CANDIDATES_AT_ONCE = 2**17
@@ -30,11 +31,14 @@ def recommend(
     history: Any = None,
     exclude_seen: bool | None = None,
     time: Any = None,
+    context: Any = None,
     rows_at_once: int = ROWS_AT_ONCE,
     **rule_arguments: Any,
 ) -> Iterator[Columns]:
     """As `Recommender.recommend_in_batches`."""
     with served.on_its_threads():
+        if context is not None:
+            served = served.in_context(read_context(context, served.reading.columns.context_names))
         k, moment, rules = checked_k(k, len(served.items)), served.moment(time), read_rules(served, **rule_arguments)
         scorer = served.scorer_at(moment) if history is None else scorer_for_history(served, history, moment)
         numbers, ids = _asked_users(scorer, users, rules if history is None else None)

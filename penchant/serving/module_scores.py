@@ -9,7 +9,7 @@ from torch import Tensor
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.rows import Rows
 from penchant.kernels import Sparse
-from penchant.models.base.abilities import ItemNeighbors
+from penchant.models.base.abilities import Contextual, ItemNeighbors
 from penchant.models.base.lifecycle import folded_in
 from penchant.models.base.ranker import Ranker
 from penchant.serving.csr import Csr
@@ -26,6 +26,11 @@ class ModuleScores:
 
     def at(self, time: float) -> ModuleScores:
         return ModuleScores(self.ranker.at(time))
+
+    def in_context(self, codes: ndarray) -> ModuleScores:
+        model = self.ranker.model
+        assert isinstance(model, Contextual)
+        return ModuleScores(Ranker(model.in_context(self._tensor(codes))))
 
     def folded_in(self, rows: Rows, user_count: int, duplicates: str) -> ModuleScores:
         """For the users of these rows, which are sorted by pair, fitted to them with the items held still."""

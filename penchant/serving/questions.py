@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from penchant.errors import InputError
@@ -27,6 +28,10 @@ def predict(served: ServedModel, pairs: Any) -> Columns:
     if times is not None:
         scorer = replace(scorer, model=served.module)
     scores, sources = scorer.predict(rows.users, rows.items, times)
+    if rows.contexts is not None:
+        for codes, part in pd.DataFrame(rows.contexts).groupby(list(range(rows.contexts.shape[1]))).indices.items():
+            theirs = served.in_context(np.array(codes, np.int32).reshape(1, -1)).scorer
+            scores[part] = theirs.predict(rows.users[part], rows.items[part], None if times is None else times[part])[0]
     return {
         "user": asked.users.values.take(asked.rows.users),
         "item": asked.items.values.take(asked.rows.items),

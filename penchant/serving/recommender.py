@@ -83,6 +83,7 @@ class Recommender:
         items: Any = None,
         exclude_seen: bool | None = None,
         time: Any = None,
+        context: dict[str, Any] | None = None,
     ) -> pd.DataFrame:
         """Each user's best `k` items that satisfy the rules.
 
@@ -100,6 +101,7 @@ class Recommender:
             items: A fresh item table, whose columns and titles override the model's.
             exclude_seen: Whether to leave out a user's own items. It does, unless the model predicts repeats.
             time: The moment to score at, as Unix seconds, a datetime or ISO text.
+            context: Values of `data.columns.context`, as in `{"device": "phone"}`.
 
         Returns:
             The columns user, rank, item, score and source, and title if there are titles. A user whom the model does
@@ -112,7 +114,7 @@ class Recommender:
             require_memory(LIST_ROW_BYTES * rows, f"A table of {rows:,} recommendations", remedy)
         rules = {"allow": allow, "deny": deny, "where": where, "max_per": max_per, "diversity": diversity}
         others = {"history": history, "items": items, "exclude_seen": exclude_seen, "time": time}
-        parts = list(self.recommend_in_batches(users, k, **rules, **others))
+        parts = list(self.recommend_in_batches(users, k, context=context, **rules, **others))
         return parts[0] if len(parts) == 1 else pd.concat(parts, ignore_index=True)
 
     def recommend_in_batches(
@@ -125,7 +127,7 @@ class Recommender:
         """Score given pairs.
 
         Args:
-            pairs: A table, or a list of (user, item) or (user, item, time).
+            pairs: A table, or a list of (user, item) or (user, item, time). A table may have columns of context.
 
         Returns:
             The columns user, item, score and source, in the same order. For an id that the model does not know,

@@ -112,6 +112,13 @@ class ServedModel:
         other.catalog = self.catalog_with(item_table)
         return other
 
+    def in_context(self, codes: ndarray) -> ServedModel:
+        """The same model, whose every answer is for one row of hashed context."""
+        scorer, module, other = self.scorer, self.module.in_context(codes), copy(self)
+        other.module, other.vectors, other.closed_form = module, None, None
+        other.scorer = replace(scorer, model=module)
+        return other
+
     @cached_property
     def seen(self) -> Csr:
         return Csr(self.stored.arrays["history.indptr"], self.stored.arrays["history.indices"])

@@ -76,6 +76,7 @@ def _digest(read: Reading) -> str:
         for ids in (read.users, read.items)
     )
     columns = read.rows.columns | {"users": users[read.rows.users], "items": items[read.rows.items]}
+    columns |= dict(enumerate(columns.pop("contexts", np.empty((0, 0))).T))  # type: ignore[arg-type]
     rows = pd.util.hash_pandas_object(pd.DataFrame(columns), index=False).to_numpy()
     return xxhash.xxh3_128_hexdigest(np.sort(rows).data)
 
@@ -88,6 +89,8 @@ def _with_rows(contents: Contents, read: Reading, tables: Tables, epochs: int | 
     added, users, items = renumber(read, contents.users, contents.items)
     added = _with_times(added, before, reading)
     added = replace(added, values=np.ones(len(added), np.float32)) if added.values is None else added
+    if before.contexts is not None and added.contexts is None:
+        added = replace(added, contexts=np.full((len(added), before.contexts.shape[1]), -1, np.int32))
     rows, shape = before.event_rows().with_sorted(added), (len(users), len(items))
     data = Interactions.from_rows(rows, shape, rule, reading.min_value).read_as(reading)
     unlabeled = with_pairs(before.unlabeled, read.unrated, users, items)

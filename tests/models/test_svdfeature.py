@@ -22,6 +22,8 @@ def small_model(terms, ratings=None, **settings):
     ratings = events.rating if ratings is None else ratings
     users = events[["user"]].drop_duplicates().assign(age=range(12))
     tables = {"items": SMALL.item_table(), "users": users}
+    if "context" in terms:
+        events["device"], tables["columns"] = events.index % 3, {"context": "device"}
     return untrained("svdfeature", events.assign(rating=ratings), terms=terms, factors=8, **tables, **settings)
 
 

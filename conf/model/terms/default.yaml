@@ -24,5 +24,6 @@ damping:                   # what each feature is multiplied by; below 1 its wei
   ancestor_bias: 0.7
   ancestor_rating: 0.15
   level_bias: 0.1
+  context_bias: 0.3
   feature_bias: 0.7
   feature_factor: 0.7

@@ -82,6 +82,7 @@ class Recommend(Request):
     diversity: Annotated[StrictFloat, Field(ge=0, le=1)] = 0
     exclude_seen: StrictBool | None = None
     time: Time | None = None
+    context: dict[Text, Id] | None = None
 
     @property
     def history_rows(self) -> list[HistoryRow]:

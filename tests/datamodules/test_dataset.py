@@ -121,7 +121,7 @@ def test_the_k_core_is_what_repeated_filtering_leaves(seed):
         ({"format": "wide", "columns": {"item": 1}}, "does not apply"),
         ({"format": "sequences"}, "for text files"),
         ({"fold": 5}, "below data.folds=5"),
-        ({"fold": 0, "split": "last"}, "data.split=random or users"),
+        ({"fold": 0, "split": "last"}, "data.split=random, users or items"),
         ({"holdout": 2, "split": "time"}, "a share"),
         ({"holdout": 0.7}, "between 0 and 0.5"),
     ],

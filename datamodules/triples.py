@@ -17,6 +17,8 @@ from penchant.kernels import Sparse
 
 type Sampler = Literal["uniform", "popularity"]
 
+CANDIDATES_PER_EPOCH = 2**24
+
 log = logging.getLogger(__name__)
 
 
@@ -40,6 +42,13 @@ class Triples:
             return self.negatives[:, 0]
         scores = score(self.users.repeat_interleave(candidates), self.negatives.flatten()).view_as(self.negatives)
         return self.negatives.gather(1, scores.argmax(1, keepdim=True)).squeeze(1)
+
+
+def useful_candidates(data: Interactions, most: int) -> int:
+    """How many negatives to draw for each positive. Among few items, the hardest of many is often a future positive."""
+    rows = max(data.total_pairs, 1)
+    useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, most)
+    return max(useful, 1) if data.triples is None else 1
 
 
 class TriplesLoader(Loader[Triples]):

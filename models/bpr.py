@@ -9,11 +9,10 @@ from torch.nn.functional import logsigmoid
 
 from penchant import kernels
 from penchant.conf.validation import Automatic
-from penchant.datamodules.triples import Sampler, Triples
+from penchant.datamodules.triples import Sampler, Triples, useful_candidates
 from penchant.models.base.features import FeatureFactorModel
 from penchant.models.base.newton import newton_rows
 
-CANDIDATES_PER_EPOCH = 2**24
 FOLD_IN_NEGATIVES = 4
 STEADY_USERS = 5000  # with this many, validation is steady enough to show soon that training has levelled off
 
@@ -101,10 +100,7 @@ class BPR(FeatureFactorModel, name="bpr"):
             self.patience, self.min_gain = 20, 0.003
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        # Among few items, the hardest of many negatives is often a positive that is yet to come.
-        data, rows = self.data, max(self.data.total_pairs, 1)
-        useful = min(data.user_count * data.item_count // (4 * rows), CANDIDATES_PER_EPOCH // rows, 16)
-        yield "candidates", max(useful, 1) if data.triples is None else 1
+        yield "candidates", useful_candidates(self.data, most=16)
         yield "averaging", self.settings.candidates > 1
         if self.fused:  # harder negatives give larger gradients, whose noise the average cancels
             yield "learning_rate", 0.05 if self.settings.averaging else 0.05 / self.settings.candidates**0.25

@@ -12,7 +12,7 @@ from torch.nn.functional import logsigmoid
 
 from penchant.conf.validation import Automatic
 from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.triples import Triples
+from penchant.datamodules.triples import Triples, useful_candidates
 from penchant.kernels import Sparse, transposed
 from penchant.models.base.abilities import Parts, Side, Vectors
 from penchant.models.base.model import Factors, Model
@@ -49,8 +49,8 @@ class LightGCN(Model, name="lightgcn"):
     class Settings(Model.Settings):
         factors: Factors
         layers: Annotated[int, Field(ge=0, le=16)]
-        regularization: NonNegativeFloat
-        candidates: Annotated[int, Field(ge=1, le=1024)]
+        regularization: Automatic[NonNegativeFloat]
+        candidates: Automatic[Annotated[int, Field(ge=1, le=1024)]]
         batch_size: Automatic[PositiveInt]
 
     settings: Settings
@@ -146,6 +146,8 @@ class LightGCN(Model, name="lightgcn"):
     # Defaults and costs, which are no part of the maths.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
+        yield "candidates", useful_candidates(self.data, most=8)
+        yield "regularization", 0.0007 * self.settings.candidates**0.7  # harder negatives give larger gradients
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
         yield from super().automatic_settings()
 
@@ -155,5 +157,5 @@ class LightGCN(Model, name="lightgcn"):
     def training_bytes(self, data: Interactions) -> int:
         tables = (data.user_count + data.item_count) * (self.settings.layers + 4)
         return 16 * len(data) + 4 * self.settings.factors * (
-            tables + 2 * self.settings.candidates * min(len(data), MAX_BATCH)
+            tables + 2 * (self.settings.candidates or 8) * min(len(data), MAX_BATCH)
         )

@@ -28,3 +28,5 @@ model:
     ancestor_bias: 1
     ancestor_rating: 1
     level_bias: 1
+    feature_bias: 0  # nor these
+    feature_factor: 0

@@ -32,7 +32,7 @@ def test_the_loss_and_its_gradient_are_the_papers(layers):
 
 @pytest.mark.parametrize("run", [{"epochs": 3}, {"refit": False, "split": "random", "holdout": 0.2}])
 def test_a_trained_model_serves_its_propagated_embeddings(run, monkeypatch):
-    monkeypatch.setattr("penchant.training.pipeline.with_history", lambda model, _: model)
+    monkeypatch.setattr("penchant.training.learner.with_history", lambda model, _: model)
     monkeypatch.setattr(penchant.models.LightGCN, "max_epochs", 30)
     model = penchant.fit("lightgcn", plays(), factors=4, **run).model
     torch.testing.assert_close((model.user_factors, model.item_factors), dense_factors(model))

@@ -69,7 +69,7 @@ class TimeSettings(Settings):
         if can_fade:
             yield "half_life", usual_half_lives(data, [1 / 3, 1 / 12, 1 / 50]) if data.calendar else [8, 2, 1, 0.5]
         if has_trend:
-            yield "trend", [0, 0.25, 0.75]
+            yield "trend", [0, 0.25, 0.5, 0.75]
             yield "trend_weight", [0.2, 0.5, 1.7]
 
 

@@ -109,9 +109,9 @@ class Blending(Learner):
             log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
             resamples[title] = evaluator.resamples().get(evaluator.monitor, np.empty(0))
         best = self._best(list(BLENDS.values()), evaluator)
-        # One period is little to go on, so the trees must be clearly ahead of the line.
-        if self.by_period and intervals({"gain": resamples[best] - resamples["linear"]}).get("gain_low", 1) <= 0:
-            best = "linear"
+        # Those trees had half of the periods that the final ones get, so they stay unless they are clearly behind.
+        if self.by_period and intervals({"gain": resamples[best] - resamples[BLENDS["meta"]]}).get("gain_low", 1) <= 0:
+            best = BLENDS["meta"]
         chosen: str = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
         log.info("Blending all of them")
         self.blenders = self._blenders(ensemble, _joined(self.rows))

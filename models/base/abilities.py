@@ -8,6 +8,7 @@ from torch import Tensor
 from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.models.base.votes import ItemMatrix
+from penchant.models.terms.base import Reach
 
 type Side = Literal["user", "item"]
 type Parts = dict[str | int, float]  # of a score, by name or by an item in the user's history
@@ -38,6 +39,12 @@ class InnerProduct(Protocol):
 class UserVectors(Protocol):
     def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor | None]:
         """The users and offsets of `vectors` alone, for a model whose item vectors take time to build."""
+
+
+@runtime_checkable
+class SparsePairTerms(Protocol):
+    def pair_reach(self) -> Reach | None:
+        """Where the `pair_terms` of `vectors` can change a ranking, if that is known. Top-k then skips the rest."""
 
 
 @runtime_checkable

@@ -13,12 +13,14 @@ from penchant.models.base import abilities
 from penchant.models.base.abilities import Vectors, cannot
 from penchant.models.base.fallback import Fallback
 from penchant.models.base.recency import TimedVectors, asks_for_time, with_time
+from penchant.models.terms.base import Reach
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
 
 FLOATS_AT_ONCE = 2**20  # gathered factors stay in cache
 SCORES_AT_ONCE = 2**22
+USERS_AT_ONCE = 128
 
 
 class Ranker:
@@ -60,10 +62,12 @@ class Ranker:
     def _own_vectors(self) -> Vectors | None:
         if not isinstance(self.model, abilities.InnerProduct):
             return None
-        if not (self.item_side and self.item_side._own_vectors and isinstance(self.model, abilities.UserVectors)):
+        shared = self.item_side and self.item_side._own_vectors
+        # Pair terms read the users' own rows, so they cannot be shared.
+        if not (shared and shared.complete and isinstance(self.model, abilities.UserVectors)):
             return self.model.vectors(self.time)
         users, offsets = self.model.user_vectors(self.time)
-        return self.item_side._own_vectors._replace(users=users, offsets=offsets)
+        return shared._replace(users=users, offsets=offsets)
 
     @cached_property
     def _catalogue(self) -> Any:
@@ -138,9 +142,49 @@ class Ranker:
             queries = self.vectors.users.detach()[users]
             items, products = kernels.top_k(queries, self._catalogue, k, seen, users, allowed)
             return items, self._linked(products, users)
+        if self._reach is not None:
+            parts = [self._rescored(part, k, seen, allowed) for part in users.split(USERS_AT_ONCE)]
+            return torch.cat([items for items, _ in parts]), torch.cat([scores for _, scores in parts])
         at_once = (SCORES_AT_ONCE if self.vectors is None else SCORES_AT_ONCE // 32) // self.item_count or 1
         parts = [dense_top_k(self.score_all(part), k, seen.take(part)[0], allowed) for part in users.split(at_once)]
         return torch.cat([items for items, _ in parts]), torch.cat([scores for _, scores in parts])
+
+    @cached_property
+    def _reach(self) -> Reach | None:
+        if self.item_side:
+            return self.item_side._reach
+        return self.model.pair_reach() if self.vectors and isinstance(self.model, abilities.SparsePairTerms) else None
+
+    @torch.no_grad()
+    def _rescored(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Score in full only the items that pair terms reach, and the best of the rest by their inner product."""
+        assert self.vectors is not None and self.vectors.pair_terms is not None and self._reach is not None
+        history, excluded, places = (
+            self.model.data.seen.take(users)[0],
+            seen.take(users)[0],
+            torch.arange(len(users), device=users.device),
+        )
+        reached, _ = self._reach.items.take(history.indices)
+        owners, items = history.rows[reached.rows], reached.indices
+        skipped = Sparse.from_pairs(
+            torch.cat([owners, excluded.rows]), torch.cat([items, excluded.indices]), len(users)
+        )
+        is_candidate = kernels.find(excluded, skipped.rows, skipped.indices) < 0
+        candidates = skipped.where(is_candidate if allowed is None else is_candidate & allowed[skipped.indices])
+        queries, owners, items = self.vectors.users.detach()[users], candidates.rows, candidates.indices
+        for group in self._reach.groups or [allowed]:
+            mask = group if allowed is None or group is None else group & allowed
+            best, _ = kernels.top_k(queries, self._catalogue, k, skipped, places, mask)
+            owners, items = torch.cat([owners, (best >= 0).nonzero()[:, 0]]), torch.cat([items, best[best >= 0]])
+
+        pool = Sparse.from_pairs(owners, items, len(users))
+        times = None if self.time is None else torch.full_like(pool.indices, self.time, dtype=torch.float64)
+        z = self.vectors.pair_terms(users[pool.rows], pool.indices, times)
+        at_once = FLOATS_AT_ONCE // queries.shape[1] + 1
+        for sums, rows, columns in zip(*(each.split(at_once) for each in (z, pool.rows, pool.indices)), strict=True):
+            sums += (queries.index_select(0, rows) * self.vectors.items.index_select(0, columns)).sum(1)
+        items, products = pool.best(z, k)
+        return items, self._linked(products, users)
 
     def _linked(self, products: Tensor, users: Tensor) -> Tensor:
         assert self.vectors is not None

@@ -17,7 +17,7 @@ from penchant.models.base.gradient_descent import MAX_STEPS, GradientDescent, St
 from penchant.models.base.model import copy_rows
 from penchant.models.base.optimizers import optimizer_name
 from penchant.models.terms import Query, Term
-from penchant.models.terms.base import user_of
+from penchant.models.terms.base import Reach, user_of
 from penchant.models.terms.feature_space import TABLE_KEYS, FeatureSpace
 
 
@@ -163,6 +163,9 @@ class RatingModel(FactorModel):
         pair_terms = self.space.pair_terms if self.space.has_pair_features else None
         items = torch.column_stack([items, self.item_biases + scalars])
         return Vectors(users, items, offsets, self.scale.ratings, pair_terms)
+
+    def pair_reach(self) -> Reach | None:
+        return self.space.reach()
 
     def embeddings(self, side: Side) -> Tensor | None:
         factors = super().embeddings(side)

@@ -83,6 +83,13 @@ class Feature(NamedTuple):
         return cls(name, role, about, *(columns if where is None else (column[where] for column in columns)))
 
 
+class Reach(NamedTuple):
+    """A term's pair features are the same for all items of a group, except for those that a user's ratings reach."""
+
+    items: Sparse  # for each item, the items that a rating of it reaches
+    groups: tuple[Tensor, ...] = ()  # masks that share out the items; none is one group of all
+
+
 class Term(nn.Module):
     """Subclass as `class Mine(Term, name="mine")` and write `features`. Buffers are saved with the model."""
 
@@ -118,6 +125,10 @@ class Term(nn.Module):
     def features(self, query: Query) -> Iterator[Feature]:
         """The same features, in the same order for any query."""
         yield from ()
+
+    def reach(self) -> Reach | None:
+        """Of its pair features. With None, `recommend` scores every item."""
+        return None
 
     @property
     def times(self) -> Tensor:

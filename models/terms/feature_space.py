@@ -13,7 +13,7 @@ from penchant.errors import InputError
 from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
 from penchant.models.terms import Feature, Query, SetTerm, Term
-from penchant.models.terms.base import KEY_BITS, About, with_users_renumbered
+from penchant.models.terms.base import KEY_BITS, About, Reach, with_users_renumbered
 from penchant.models.terms.keyed import Keyed, joined_entries, joined_sets, keyed, looked_up, numbered_afresh
 
 ROWS_AT_ONCE = 2**16
@@ -206,6 +206,20 @@ class FeatureSpace(nn.Module):
         if entries is None:
             return self.scalars.new_zeros(count)
         return entries.rows.sum_rows(self.scalars[entries.rows.indices] * entries.values)
+
+    def reach(self) -> Reach | None:
+        """Of all the terms' pair features, if each term knows its own."""
+        reaches = [term.reach() for term in self.listed if term.has_pair_features]
+        known = [each for each in reaches if each]
+        if not known or len(known) < len(reaches) or sum(bool(each.groups) for each in known) > 1:
+            return None
+        rows, columns = (
+            torch.cat([each.items.rows for each in known]),
+            torch.cat([each.items.indices for each in known]),
+        )
+        return Reach(
+            Sparse.from_pairs(rows, columns, self.data.item_count), max((each.groups for each in known), key=len)
+        )
 
     def pair_terms(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         """What the features that depend on both the user and the item add to z."""

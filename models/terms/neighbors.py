@@ -9,7 +9,8 @@ from penchant import kernels
 from penchant.datamodules.data.durations import DAY
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
-from penchant.models.terms.base import Feature, Query, RatingTerm, item_key
+from penchant.kernels import Sparse
+from penchant.models.terms.base import Feature, Query, RatingTerm, Reach, item_key
 from penchant.models.terms.settings import TermSettings
 
 
@@ -38,6 +39,11 @@ class Neighbors(RatingTerm, name="neighbors"):
 
     def inherit(self, old: Neighbors) -> None:
         self.neighbors[: len(old.neighbors)] = old.neighbors
+
+    def reach(self) -> Reach:
+        filled = self.neighbors >= 0
+        lists = Sparse.from_counts(filled.sum(1), self.neighbors[filled])
+        return Reach(kernels.transposed(lists, self.data.item_count, lists.indices)[0])
 
     def features(self, query: Query) -> Iterator[Feature]:
         found = kernels.find(self.data.seen, query.users, self.neighbors.index_select(0, query.items))

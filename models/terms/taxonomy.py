@@ -6,7 +6,8 @@ import torch
 
 from penchant import kernels
 from penchant.datamodules.data.interactions import Interactions
-from penchant.models.terms.base import Feature, Query, RatingTerm, user_key
+from penchant.kernels import Sparse
+from penchant.models.terms.base import Feature, Query, RatingTerm, Reach, user_key
 
 
 class Taxonomy(RatingTerm, name="taxonomy"):
@@ -22,6 +23,16 @@ class Taxonomy(RatingTerm, name="taxonomy"):
         return (
             "each item's parents (data.items and data.item_columns.parents)" if data.metadata.taxonomy is None else None
         )
+
+    def reach(self) -> Reach:
+        """A rating reaches the item's descendants, and each level has its own bias."""
+        taxonomy = self.data.metadata.taxonomy
+        assert taxonomy is not None
+        ancestors = taxonomy.node_items[taxonomy.nodes.indices]
+        descendants = Sparse.from_pairs(
+            ancestors[ancestors >= 0], taxonomy.nodes.rows[ancestors >= 0], self.data.item_count
+        )
+        return Reach(descendants, tuple(taxonomy.levels == level for level in taxonomy.levels.unique()))
 
     def features(self, query: Query) -> Iterator[Feature]:
         taxonomy, damping = self.data.metadata.taxonomy, self.settings.damping

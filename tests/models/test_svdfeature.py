@@ -8,6 +8,8 @@ import torch
 
 import penchant
 from penchant.datamodules.data.synthetic import Effects, generate
+from penchant.kernels.dense import dense_top_k
+from penchant.models.base.ranker import Ranker
 from penchant.models.terms import Query, Term
 from tests.support import loader, same_weights, untrained
 
@@ -210,3 +212,21 @@ def test_features_built_for_each_batch_give_the_same_model(ratings, service, mon
     monkeypatch.setattr("penchant.models.terms.feature_space.ROWS_AT_ONCE", 300)
     streamed = penchant.fit("svdfeature", ratings, **settings)
     torch.testing.assert_close(streamed.model.state_dict(), kept.model.state_dict())
+
+
+@pytest.mark.parametrize("terms", [["neighbors"], ["taxonomy"], ["neighbors", "taxonomy", "date"]])
+def test_top_k_with_pair_terms_is_that_of_scoring_every_item(terms, ratings, service):
+    model = penchant.fit("mf", ratings, items=service.item_table(), terms=terms, neighbors=5, factors=8, epochs=2).model
+    model.space.scalars.data.normal_()  # so that the terms decide the order
+    users, allowed, ranker = torch.arange(200).int(), torch.rand(model.data.item_count) < 0.7, Ranker(model)
+    assert model.pair_reach() is not None
+    expected = dense_top_k(ranker.score_all(users), 8, model.data.seen.take(users)[0], allowed)
+    torch.testing.assert_close(ranker.top_k(users, 8, model.data.seen, allowed)[1], expected[1])
+
+
+def test_a_history_is_scored_with_its_own_ratings_of_neighbors(ratings):
+    model = penchant.fit("neighbors", ratings, factors=8, epochs=2)
+    model.model.space.scalars.data.normal_()
+    first, second = (ratings[ratings.user == user] for user in ("bo", "zoe"))
+    together = model.recommend("zoe", history=pd.concat([first, second]))
+    pd.testing.assert_frame_equal(together, model.recommend(history=second), atol=1e-4)

@@ -55,12 +55,12 @@ class BPR(FeatureFactorModel, name="bpr"):
 
     def feature_pulls(self, batch: Triples) -> Iterator[tuple[Tensor, Tensor]]:
         """Each table with features, and λ·xW for each row, times how often the batch is expected to touch that row."""
-        share = self.data.once(self.settings.feature_strength * len(batch) / len(self.data.positives.indices))
+        share = self.settings.feature_strength * len(batch) / len(self.data.positives.indices)
         for_user, for_positive, for_negative = self.regularization
         for side, prior in self.priors.items():
             counts = self.data.positives.counts if side == "user" else self.data.popularity
             shrinkage = for_user * counts if side == "user" else for_positive * counts + for_negative * counts.mean()
-            yield self.factors_of(side), (share * shrinkage * prior.is_trained)[:, None] * prior.means
+            yield self.factors_of(side), self.data.once(share * shrinkage * prior.is_trained)[:, None] * prior.means
 
     def fused_step(self, batch: Triples) -> float | Tensor:
         for factors, pull in self.feature_pulls(batch):

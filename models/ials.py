@@ -160,8 +160,8 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
         user_part = self.solve(self.user_factors, self.item_factors, self.by_user, self.priors.get("user"))
         self.data.exchange("users", self.user_factors)
         item_penalty = self.by_item.ridge @ torch.linalg.vector_norm(self.deviations("item"), dim=1).square()
-        if prior := self.priors.get("user"):
-            user_part += (self.by_user.ridge * prior.is_trained) @ prior.means.square().sum(1)
+        if of_users := self.priors.get("user"):
+            user_part += (self.by_user.ridge * of_users.is_trained) @ of_users.means.square().sum(1)
         return user_part + self.target_sum + self.data.once(item_penalty)
 
     def solve(self, solved: Tensor, fixed: Tensor, side: Side, prior: FeaturePrior | None) -> float | Tensor:

@@ -40,7 +40,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         link: Literal["sigmoid", "identity"]
         term_regularization: Automatic[NonNegativeFloat]
         loss: Literal["squared", "bpr", "softmax"] = "squared"
-        negatives: Automatic[Annotated[int, Field(ge=1, le=1024)]] = None  # type: ignore[assignment]
+        negatives: Automatic[Annotated[int, Field(ge=1, le=1024)]] = None
 
         @property
         def ranks(self) -> bool:

@@ -146,5 +146,5 @@ class Vector(Column):
     def _scaled(self, vectors: pd.DataFrame, rows: int) -> csr_array:
         table = np.zeros((rows, len(self.mean)), np.float32)
         if vectors.size and self.mean:
-            table[vectors.index] = (vectors.to_numpy() - np.float32(self.mean)) / self.length
+            table[vectors.index] = (vectors.to_numpy() - np.array(self.mean, np.float32)) / self.length
         return csr_array(table)

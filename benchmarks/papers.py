@@ -18,7 +18,6 @@ PRESETS = {
     "rendle2009": ("bpr", PLAYS),
     "koren2008": ("svdpp", RATINGS),
     "zheng2012": ("svdfeature", RATINGS),
-    "textbook_cf": ("cf", "filmtrust/ratings.txt"),
 }
 
 

@@ -47,7 +47,7 @@ def bytes_an_epoch(folder: Path, name: str) -> float:
 
 def main(folder: Path, count: int, names: list[str]) -> None:
     alone = {name: quality(folder, name) for name in names}
-    with launcher.assembled(count, 1, torch.device("cpu")):
+    with launcher.start_ranks(count, 1, torch.device("cpu")):
         for name in names:
             together, size = quality(folder, name), bytes_an_epoch(folder, name)
             change = f"{together / alone[name] - 1:+.2%}"

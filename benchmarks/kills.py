@@ -42,7 +42,8 @@ def attempt(arguments: list[str], seconds: float | None) -> bool:
 
 
 def main(wanted: int) -> None:
-    checkpoints.SECONDS, draws, kills, folder = 0.05, random.Random(0), 0, tempfile.mkdtemp()
+    checkpoints.SECONDS_BETWEEN_CHECKPOINTS = 0.05
+    draws, kills, folder = random.Random(0), 0, tempfile.mkdtemp()
     spans = {}
     for runs, model in enumerate(cycle(MODELS), 1):
         whole, broken = (f"{folder}/{name}" for name in (model[0][6:], runs))

@@ -1,4 +1,4 @@
-"""An inner product p·q, shared out among the items in the user's history. `history` holds their factors."""
+"""Splits an inner product p·q among the items of the user's history. `history` holds those items' factors."""
 
 import numpy as np
 from numpy import ndarray
@@ -15,7 +15,7 @@ def by_least_squares(
 
 
 def by_ridge_fit(p: ndarray, q: ndarray, items: ndarray, history: ndarray, average: ndarray) -> Parts:
-    """The average user's score, then the user's own taste as a ridge fit on the history."""
+    """The average user's score, plus each item's part in a ridge fit of p − `average` on the history."""
     gramian = history.T @ history
     gramian += np.eye(len(p), dtype=p.dtype) * (gramian.trace() / len(p) + 1e-6)
     shares = history @ np.linalg.solve(gramian, p - average) * (history @ q)

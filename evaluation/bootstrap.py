@@ -1,6 +1,6 @@
 """Confidence intervals, by resampling users.
 
-Users are dealt at random into at most `GROUPS` groups, and the groups are resampled. The groups are independent
+Users are assigned at random to at most `GROUPS` groups, and the groups are resampled. The groups are independent
 and alike, so the interval is the same, and its cost does not grow with the data.
 """
 
@@ -16,10 +16,10 @@ MIN_GROUPS = 5
 
 
 def groups_of(users: Tensor) -> Tensor:
-    """A group for each entry. A user's entries share one."""
+    """A random group number for each entry of `users`. All entries of one user get the same number."""
     distinct, places = users.unique(return_inverse=True)
-    dealt = torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0), device="cpu") % GROUPS
-    return dealt.to(users.device)[places]
+    groups = torch.randperm(len(distinct), generator=torch.Generator().manual_seed(0), device="cpu") % GROUPS
+    return groups.to(users.device)[places]
 
 
 @lru_cache(1)
@@ -31,7 +31,10 @@ def _draws(groups: int) -> Tensor:
 
 
 def resampled_means(totals: Tensor, counts: Tensor) -> ndarray:
-    """From each group's total and count. Two models get the same draws, so their difference is paired."""
+    """The mean in each bootstrap resample, from each group's total and count, or nothing with too few groups.
+
+    Two models get the same resamples, so their difference is paired.
+    """
     totals, counts = totals[counts > 0].cpu(), counts[counts > 0].cpu()
     if len(counts) < MIN_GROUPS:
         return np.empty(0)
@@ -39,7 +42,7 @@ def resampled_means(totals: Tensor, counts: Tensor) -> ndarray:
 
 
 def intervals(resamples: dict[str, ndarray]) -> dict[str, float]:
-    """`name_low` and `name_high`, which hold the middle 95%."""
+    """The 95% interval of each metric's resamples, as `<name>_low` and `<name>_high`."""
     return {
         f"{name}_{end}": float(np.quantile(values, share))
         for name, values in resamples.items()

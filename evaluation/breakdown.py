@@ -10,7 +10,7 @@ CALIBRATION_BINS = 10
 
 
 class Outcomes(NamedTuple):
-    """One for each held-out row. For a ranking, `predicted` is whether the item was listed."""
+    """A prediction and its outcome for each held-out row. For a ranking, `predicted` is whether the item was listed."""
 
     users: Tensor
     items: Tensor

@@ -13,7 +13,7 @@ from penchant.datamodules.features.matrix import FeatureMatrix
 from penchant.kernels import Sparse, moved
 from penchant.kernels.dense import dense_top_k
 
-MAX_FEATURES = 2048  # the most common, so that one dense solve does
+MAX_FEATURES = 2048  # only the most common are kept, so that one dense solve is enough
 RIDGE = 0.3
 SCORES_AT_ONCE = 2**23
 
@@ -35,17 +35,17 @@ class ContentBaseline:
         gramian = (self.trained.T @ self.trained).toarray().astype(np.float64)
         return scipy.linalg.inv(gramian + RIDGE * np.eye(len(gramian)), assume_a="pos").astype(np.float32)
 
-    def _tastes(self, users: Tensor) -> np.ndarray:
+    def _user_weights(self, users: Tensor) -> np.ndarray:
         return self.chosen[users.numpy(force=True)] @ self.items @ self.inverse
 
     def predict(
         self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
     ) -> Tensor:
-        scores = self.items[items.numpy(force=True)].multiply(self._tastes(users)).sum(1)
+        scores = self.items[items.numpy(force=True)].multiply(self._user_weights(users)).sum(1)
         return torch.as_tensor(scores, device=users.device)
 
     def score_all(self, users: Tensor) -> Tensor:
-        return torch.as_tensor(np.ascontiguousarray((self.items @ self._tastes(users).T).T), device=users.device)
+        return torch.as_tensor(np.ascontiguousarray((self.items @ self._user_weights(users).T).T), device=users.device)
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
         parts = users.split(SCORES_AT_ONCE // max(self.items.shape) + 1)

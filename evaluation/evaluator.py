@@ -11,6 +11,8 @@ from penchant.kernels import Sparse
 
 
 class Scorer(Protocol):
+    """What an evaluator needs of a model. `Ranker` is the usual one, and documents the methods."""
+
     def predict(
         self, users: Tensor, items: Tensor, times: Tensor | None = None, contexts: Tensor | None = None
     ) -> Tensor: ...
@@ -22,7 +24,7 @@ class Scorer(Protocol):
 
 class Evaluator(Protocol):
     monitor: str  # the metric that picks the best epoch
-    cost: float  # of one `measure`, in training examples
+    cost: float  # the time that `measure` takes, in training examples
     outcomes: Outcomes  # of the last `measure`, in a final evaluator
 
     def measure(self, scorer: Scorer) -> dict[str, float]: ...

@@ -1,4 +1,4 @@
-"""The evaluator that suits a kind of feedback."""
+"""Chooses the evaluator for a kind of feedback."""
 
 import torch
 
@@ -22,9 +22,18 @@ def evaluator_for(
     settings: EvalSettings,
     final: bool,
 ) -> Evaluator | None:
-    """An evaluator of a model that knows `history`, or None if no held-out row can be scored.
+    """Make a ranking or a rating evaluator.
 
-    A `final` one measures every metric on every row. Otherwise it takes a sample, to be quick enough for validation.
+    Args:
+        held_out: The rows to measure on.
+        history: The rows that the model knows.
+        feedback: "implicit" for ranking metrics; "ratings" or "labels" for errors.
+        device: Where the model is.
+        settings: The `eval.*` settings.
+        final: Whether to measure every metric on every row. Otherwise a sample is used, to keep validation quick.
+
+    Returns:
+        The evaluator, or None if no held-out row can be scored.
     """
     rows, monitor = moved(held_out.rows, device), settings.monitor_for(feedback)
     if feedback != "implicit":
@@ -37,7 +46,7 @@ def evaluator_for(
 
 
 def counts_of(held_out: HeldOut, history: Interactions) -> dict[str, int]:
-    """The held-out users and items with no rows in `history`, and the pairs that were dropped for being in it."""
+    """Count the held-out users and items with no rows in `history`, and the pairs dropped for being in it."""
     users, items = held_out.rows.seen.counts > 0, held_out.rows.item_counts > 0
     warm_users = users[: history.user_count] & (held_out.rows_per_user(history) > 0).cpu()
     warm_items = items[: history.item_count] & (history.item_counts > 0).cpu()

@@ -22,9 +22,10 @@ DENSE_SCORES, DENSE_USERS = 20_000_000, (100, 1000)  # bounds on the sample that
 
 
 class RankingEvaluator:
-    """Seen items are masked before the cut. An item that the model does not know is a miss.
+    """Measures top-k lists against held-out positives.
 
-    Users with nothing to train on are left out.
+    Seen items are masked before the cut-off. An item that the model does not know is a miss. Users with no training
+    rows are left out.
     """
 
     def __init__(
@@ -38,16 +39,22 @@ class RankingEvaluator:
         final: bool,
         among: Tensor | None = None,
     ) -> None:
-        """`warm` marks the users whom the model knows, and `popularity` counts each item's positives in training.
+        """Choose the users to measure.
 
-        With the mask `among`, only those items are ranked.
+        Args:
+            rows: The held-out rows.
+            seen: Each user's items to leave out of their list.
+            warm: A mask of the users whom the model knows.
+            popularity: Each item's count of positives in training.
+            cutoffs: The list lengths to measure at.
+            monitor: The metric that picks the best epoch.
+            final: Whether to measure every metric for every user, and not just a sample.
+            among: A mask of the only items to rank.
         """
         self.among = among
-        self.positives, self.values, self.triples = (
-            rows.positives,
-            rows.values[rows.is_positive(rows.values)],
-            rows.triples,
-        )
+        self.positives = rows.positives
+        self.values = rows.values[rows.is_positive(rows.values)]
+        self.triples = rows.triples
         self.seen, self.popularity, self.item_count = seen, popularity, len(popularity)
         self.cutoffs, self.monitor, self.final = cutoffs, monitor, final
         users = ((self.positives.counts > 0)[: len(warm)] & warm).nonzero().squeeze(1)
@@ -79,16 +86,13 @@ class RankingEvaluator:
         if self.final:
             positives, entries = self.positives.take(self.users)
             self.outcomes = Outcomes(self.users[positives.rows], positives.indices, listed[entries])
-            results |= (
-                self._reach(exposure, positives.indices) | intervals(self.resamples()) | {"users": len(self.users)}
-            )
+            results |= self._coverage_and_bias(exposure, positives.indices)
+            results |= intervals(self.resamples()) | {"users": len(self.users)}
         return results
 
     def portable(self) -> RankingEvaluator:
-        evaluator, asked = (
-            copy(self),
-            torch.isin(torch.arange(len(self.positives.counts), device=self.users.device), self.users),
-        )
+        evaluator = copy(self)
+        asked = torch.isin(torch.arange(len(self.positives.counts), device=self.users.device), self.users)
         evaluator.positives, evaluator.seen = (rows.where(asked[rows.rows]) for rows in (self.positives, self.seen))
         evaluator.values = self.values[asked[self.positives.rows]]
         return evaluator
@@ -99,9 +103,11 @@ class RankingEvaluator:
     def by_group(self) -> tuple[Tensor, dict[str, Tensor]]:
         return next(iter(self.metrics.values())).users, {name: metric.totals for name, metric in self.metrics.items()}
 
-    def _reach(self, exposure: Tensor, liked: Tensor) -> dict[str, float]:
-        """How much of the catalogue is listed, and how much more popular it is than what the users went on to like."""
-        usual = float(self.popularity[liked[liked < self.item_count]].double().sum()) / len(liked)
+    def _coverage_and_bias(self, exposure: Tensor, relevant_items: Tensor) -> dict[str, float]:
+        """The share of the catalogue that is listed, and its popularity over that of the held-out positives."""
+        usual = float(self.popularity[relevant_items[relevant_items < self.item_count]].double().sum()) / len(
+            relevant_items
+        )
         results = {}
         for counts, k in zip(exposure.double(), self.cutoffs, strict=True):
             results[f"coverage@{k}"] = float((counts > 0).double().mean())
@@ -122,22 +128,20 @@ class RankingEvaluator:
         users = sample(self.users, int(np.clip(DENSE_SCORES // self.item_count, *DENSE_USERS)))
         positives, values, history = kernels.moved((self.positives, self.values, self.seen), "cpu")
         areas, percentiles, weights = [], [], []
-        barred = np.empty(0, int) if self.among is None else np.flatnonzero(~self.among.numpy(force=True))
+        excluded = np.empty(0, int) if self.among is None else np.flatnonzero(~self.among.numpy(force=True))
         for some_users in users.split(max(1, 2**22 // self.item_count)):
             for user, scores in zip(some_users.tolist(), scorer.score_all(some_users).cpu().numpy(), strict=True):
                 entries = slice(*positives.indptr[user : user + 2].tolist())
-                liked = positives.indices[entries].numpy()
-                known = liked < self.item_count
+                relevant_items = positives.indices[entries].numpy()
+                known = relevant_items < self.item_count
                 seen = history.indices[slice(*history.indptr[user : user + 2].tolist())].numpy()
-                liked_scores, others = (
-                    scores[liked[known]],
-                    np.delete(scores, np.concatenate([seen, barred, liked[known]])),
-                )
-                if len(liked_scores) and len(others):
-                    others_above = _count_above(others, liked_scores)
-                    above = others_above + _count_above(liked_scores, liked_scores) - 0.5
+                positive_scores = scores[relevant_items[known]]
+                others = np.delete(scores, np.concatenate([seen, excluded, relevant_items[known]]))
+                if len(positive_scores) and len(others):
+                    others_above = _count_above(others, positive_scores)
+                    above = others_above + _count_above(positive_scores, positive_scores) - 0.5
                     areas.append(1 - others_above.mean() / len(others))
-                    percentiles.append(above / (len(others) + len(liked_scores) - 1))
+                    percentiles.append(above / (len(others) + len(positive_scores) - 1))
                     weights.append(values[entries].numpy()[known])
         if not areas:
             return {}
@@ -146,5 +150,6 @@ class RankingEvaluator:
 
 
 def _count_above(scores: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """How many of the scores are above each level. A tie counts half."""
     ordered = np.sort(scores)
     return len(scores) - (ordered.searchsorted(levels, "left") + ordered.searchsorted(levels, "right")) / 2

@@ -20,7 +20,7 @@ EXAMPLES_PER_ROW = 10  # a prediction in torch takes about as long as this many 
 
 
 class RatingEvaluator:
-    """Every row counts. One whose user or item the model does not know gets the scorer's fallback."""
+    """Measures predicted ratings or labels. A row whose user or item is unknown gets the scorer's fallback."""
 
     def __init__(self, rows: Interactions, labels: bool, monitor: str, final: bool) -> None:
         kept = sample(torch.arange(len(rows), device=rows.values.device), None if final else VALIDATION_ROWS)

@@ -30,6 +30,9 @@ def paired_difference(first: ndarray, second: ndarray, counts: ndarray) -> Diffe
         first: For each group of users, the sum of one model's values.
         second: The other model's sums.
         counts: How many values each sum holds. There must be two groups or more, and none empty.
+
+    Returns:
+        The mean of `first` less that of `second`, its standard error, and the number of groups.
     """
     gaps, total, groups = first - second, counts.sum(), len(counts)
     mean = gaps.sum() / total
@@ -38,7 +41,7 @@ def paired_difference(first: ndarray, second: ndarray, counts: ndarray) -> Diffe
 
 
 def averaged(differences: Sequence[Difference]) -> Difference:
-    """Over several splits of one data set. They share users, so averaging is not taken to shrink the error."""
+    """The mean difference over several splits of one data set. They share users, so the error does not shrink."""
     means, errors, groups = zip(*differences, strict=True)
     return Difference(float(np.mean(means)), float(np.mean(errors)), min(groups))
 

@@ -1,4 +1,4 @@
-"""`InputError`, which is all that users catch, its wording, and how a run ends early. Any layer may import this."""
+"""The exceptions, and helpers for wording messages. Users need only catch `InputError`. Any layer may import this."""
 
 import re
 from collections.abc import Iterable
@@ -30,21 +30,21 @@ class RankLost(InputError):
 
 
 class Interrupted(BaseException):
-    """By the signal whose number is its argument."""
+    """A signal stopped the run. The argument is the signal's number."""
 
 
 def suggest(typed: str, known: Iterable[str]) -> str:
-    """The nearest known name, or else all of them."""
+    """A sentence that suggests the known name nearest to `typed`, or else lists them all."""
     known = sorted(known)
     close = get_close_matches(typed, known, n=1)
     return f"Did you mean {close[0]}?" if close else f"Choose from: {', '.join(known)}."
 
 
 def printable(text: str) -> str:
-    """For a terminal, which would obey the control characters in an id or a title. They are escaped as in JSON."""
+    """Escape control characters as JSON does, so that a terminal does not obey those in an id or a title."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: f"\\u{ord(c[0]):04x}", text)
 
 
 def counted(number: int, noun: str) -> str:
-    """As in 1 row, or 1,200 rows."""
+    """A number with its noun, as in "1 row" or "1,200 rows"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -65,7 +65,7 @@ def load_plugins(
 
 
 def _load(path: Path, device: str | None = None, module: bool = False) -> Recommender:
-    """A quick question maps the file. `module` says that the command will need the model's torch module."""
+    """Open a model. It is memory-mapped, unless `module` says that the command will need its torch module."""
     find_model(path)  # a wrong path is refused before the imports
     with slow_imports():
         if module:
@@ -335,10 +335,10 @@ def split(
 def doctor() -> None:
     """Print versions and devices, check the GPU's kernels, and time a small fit. Paste it into a bug report."""
     with slow_imports():
-        from penchant.cli.doctor import examine
+        from penchant.cli.doctor import print_report
 
     logging.getLogger("penchant").setLevel(logging.WARNING)  # the fits' notes are no part of the report
-    if not examine():
+    if not print_report():
         raise typer.Exit(1)
 
 

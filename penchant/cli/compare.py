@@ -8,9 +8,9 @@ from rich.console import Console
 from rich.table import Table
 lazy import pandas as pd
 
-from penchant.cli.board_chart import draw
-from penchant.cli.board_tables import cells, latex, legend, markdown, records
-from penchant.cli.boards import Board, boards
+from penchant.cli.leaderboard_chart import draw
+from penchant.cli.leaderboard_tables import cells, latex, legend, markdown, records
+from penchant.cli.leaderboards import Leaderboard, leaderboards
 from penchant.errors import InputError, printable
 from penchant.storage.atomic import replacing
 lazy from penchant.serving.output import deliver
@@ -23,13 +23,14 @@ log = logging.getLogger(__name__)
 
 
 def compare_runs(paths: list[Path], metrics: list[str] | None, outputs: list[Path]) -> None:
+    """Print leaderboards of the runs in `paths`, and write them to each of `outputs`, by its suffix."""
     for path in outputs:
         if path.suffix not in SUFFIXES:
             raise InputError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
-    if not (found := boards(paths, metrics)):
+    if not (found := leaderboards(paths, metrics)):
         raise InputError("None of those runs has held-out figures. Train with a data.split or a data.test_path.")
-    if len(found) > 1 and all(len(board.entries) == 1 for board in found):
-        first, second = (board.entries[0].runs[0].folder for board in found[:2])
+    if len(found) > 1 and all(len(leaderboard.entries) == 1 for leaderboard in found):
+        first, second = (leaderboard.entries[0].runs[0].folder for leaderboard in found[:2])
         raise InputError(f"{first} and {second} have different splits, so they cannot be ranked. {SAME_SPLIT}")
     show(found)
     for path in outputs:
@@ -37,25 +38,25 @@ def compare_runs(paths: list[Path], metrics: list[str] | None, outputs: list[Pat
         log.info(f"Wrote {path}.")
 
 
-def show(found: list[Board]) -> None:
+def show(found: list[Leaderboard]) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     console.width = console.width if console.is_terminal else 250
-    for board in found:
-        header, *rows = cells(board, intervals=len(board.metrics) == 1)
+    for leaderboard in found:
+        header, *rows = cells(leaderboard, intervals=len(leaderboard.metrics) == 1)
         table = Table("", *header, "run", box=box.SIMPLE_HEAD, show_edge=False)
         table.columns[1].max_width = 50
-        for place, (entry, row) in enumerate(zip(board.entries, rows, strict=True), 1):
+        for place, (entry, row) in enumerate(zip(leaderboard.entries, rows, strict=True), 1):
             more = f" and {len(entry.runs) - 1} more" * (len(entry.runs) > 1)
             table.add_row(str(place), *map(printable, [*row, f"{entry.runs[0].folder}{more}"]))
-        console.print(f"\n{printable(board.title)}", soft_wrap=True)
+        console.print(f"\n{printable(leaderboard.title)}", soft_wrap=True)
         console.print(table)
         brackets = " Brackets are 95% intervals." * any(" to " in cell for row in rows for cell in row[1:])
-        console.print(printable(legend(board)) + brackets, soft_wrap=True)
+        console.print(printable(legend(leaderboard)) + brackets, soft_wrap=True)
     if len(found) > 1:
         console.print(f"\nThe {len(found)} tables have different splits, and are ranked apart. {SAME_SPLIT}")
 
 
-def _write(found: list[Board], path: Path) -> None:
+def _write(found: list[Leaderboard], path: Path) -> None:
     if path.suffix == ".csv":
         deliver([pd.DataFrame(records(found))], path)
     elif path.suffix in TEXTS:

@@ -25,7 +25,7 @@ BENCHMARK_EPOCHS = 10
 GIB = 2**30
 
 
-def examine() -> bool:
+def print_report() -> bool:
     """Print the report. Returns whether every check passed."""
     _section("Versions", _versions())
     _section("Machine", _machine())

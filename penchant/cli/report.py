@@ -27,8 +27,8 @@ def shown_metrics(cutoffs: list[int]) -> list[str]:
     return ["rmse", "mae", "log_loss", *ranking, *segments, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
 
-def interval(figures: dict[str, float], name: str) -> str:
-    return f"{figures[f'{name}_low']:.4f} to {figures[f'{name}_high']:.4f}" if f"{name}_low" in figures else ""
+def interval(metrics: dict[str, float], name: str) -> str:
+    return f"{metrics[f'{name}_low']:.4f} to {metrics[f'{name}_high']:.4f}" if f"{name}_low" in metrics else ""
 
 
 def show_results(recommender: Recommender, out: Path) -> None:
@@ -47,10 +47,10 @@ def _show_blends(console: Console, metrics: dict[str, Any]) -> None:
     blends, kept, name = metrics["blends"], BLENDS[metrics["settings"]["blender"]], metrics["eval"]["monitor"]
     parts = [part for part in ("val", "test") if part in blends["linear"]]
     table = Table(name, *parts, box=box.SIMPLE_HEAD, show_edge=False)
-    for blend, figures in blends.items():
+    for blend, results in blends.items():
         table.add_row(
             blend + " (kept)" * (blend == kept),
-            *(f"{figures[part][name]:.4f}" if part in figures else "" for part in parts),
+            *(f"{results[part][name]:.4f}" if part in results else "" for part in parts),
         )
     console.print()
     console.print(table)
@@ -79,11 +79,13 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         if users:
             console.print(f"Left out, except in new_users: {users} with no earlier rows.")
         if share := test.get("repeat_share"):
-            fate = "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."
-            console.print(f"{share:.0%} of the test pairs are repeats. {fate}")
+            treatment = (
+                "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."
+            )
+            console.print(f"{share:.0%} of the test pairs are repeats. {treatment}")
         if items:
             console.print(f"The test rows include {items} with no training rows.")
         if any(name.startswith("cold_items/") for name in test):
             console.print("cold_items ranks such items among themselves, beside a ridge regression on their features.")
-    if doubt := baseline_comparison(metrics):
-        console.print(doubt)
+    if warning := baseline_comparison(metrics):
+        console.print(warning)

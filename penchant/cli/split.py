@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 
 
 def write_parts(arguments: list[str], suffix: str) -> None:
-    """`arguments` are those of `penchant train`, so a run's own command gives that run's parts."""
+    """Write the parts as files. `arguments` are those of `penchant train`, so a run's command gives its parts."""
     config = composed.run_config(_composed(arguments))
     folder = Path(config.run.out).expanduser()
     earlier = [path for name in PARTS if (path := folder / f"{name}{suffix}").exists()]
@@ -67,7 +67,7 @@ def _parts(dataset: Dataset, split: Split | None) -> Iterator[tuple[str, Interac
 
 
 def _table(part: Interactions, dataset: Dataset) -> pd.DataFrame:
-    """In the user's own ids. A test file's new ids come after the others."""
+    """A part as a table of raw ids. Ids that only a test file has are numbered after the others."""
     users, items = dataset.test[1:] if dataset.test else (dataset.users, dataset.items)
     if part.triples is not None:
         owners, preferred, other = part.triples.numpy()

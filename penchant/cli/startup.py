@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 @contextmanager
 def slow_imports() -> Iterator[None]:
-    """Imports make a million lasting objects. Not searching them for garbage saves a second."""
+    """Pause garbage collection during imports. They make a million lasting objects, and this saves a second."""
     gc.disable()
     try:
         yield
@@ -37,7 +37,7 @@ class _Exit:
 
 
 def run_and_exit(main: Callable[[], None]) -> None:
-    """Once every thread and exit handler is done, skip the half second that Python takes to dismantle torch."""
+    """Run a command, and exit once its threads and exit handlers are done. Tearing down torch would take 0.5 s."""
     # Idle threads sleep, where by default they spin. The libraries read these settings as they load.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
@@ -53,5 +53,5 @@ def run_and_exit(main: Callable[[], None]) -> None:
 
 
 def exit_as_usual() -> None:
-    """For a user's own code, which may count on Python to close its files."""
+    """Turn off the quick exit, for a user's own code, which may count on Python to close its files."""
     atexit.unregister(_Exit.at_once)

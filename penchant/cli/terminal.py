@@ -18,6 +18,7 @@ class NoteHandler(logging.StreamHandler):
 
 @contextmanager
 def notes() -> Iterator[None]:
+    """Print Penchant's log messages to stderr."""
     log = logging.getLogger("penchant")
     before, log.handlers = log.handlers, [NoteHandler()]
     level = log.level
@@ -31,6 +32,7 @@ def notes() -> Iterator[None]:
 
 @contextmanager
 def command() -> Iterator[None]:
+    """Run a command: log to stderr, and turn a user's mistake or an interruption into one line and an exit status."""
     try:
         with notes():
             yield

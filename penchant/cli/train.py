@@ -37,7 +37,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 def run_trials(arguments: list[str]) -> None:
     serve_if_not_first()
-    _refuse_usual_slips(arguments)
+    _refuse_common_mistakes(arguments)
     sweeping = not {"-m", "--multirun"}.isdisjoint(arguments)
     typed = dict(argument.partition("=")[::2] for argument in arguments)
     usual = f"runs/sweep/{datetime.now():%Y-%m-%d_%H-%M-%S}"
@@ -65,8 +65,8 @@ def hydra_errors_explained() -> Iterator[None]:
         raise InputError(f"The settings cannot be read: {reason}. Write each as key=value, as in model=bpr.") from None
 
 
-def _refuse_usual_slips(arguments: list[str]) -> None:
-    """Hydra would answer these with its own usage, or a list of presets."""
+def _refuse_common_mistakes(arguments: list[str]) -> None:
+    """Explain `--model bpr` and a bare file name. Hydra would print its own usage, or a list of presets."""
     for before, argument in pairwise(["", *arguments]):
         key, equals, value = argument.partition("=")
         if re.fullmatch(rf"--({'|'.join([*GROUPS, 'out', 'epochs'])})(\..*)?", key):
@@ -77,10 +77,10 @@ def _refuse_usual_slips(arguments: list[str]) -> None:
 
 
 def _summarize(folder: Path) -> None:
-    from penchant.cli.boards import boards
     from penchant.cli.compare import show
+    from penchant.cli.leaderboards import leaderboards
 
-    if any(folder.glob("*/metrics.json")) and (found := boards([folder])):
+    if any(folder.glob("*/metrics.json")) and (found := leaderboards([folder])):
         show(found)
 
 

@@ -11,7 +11,15 @@ from penchant.training.preparation import prepared
 
 
 def run(config: dict[str, Any], out: Path) -> float | None:
-    """Returns the validation metric. `out` is the user's, which in a sweep holds this run's folder."""
+    """Train, save and print the results.
+
+    Args:
+        config: The resolved Hydra config.
+        out: The folder that the user named. In a sweep, this run has a folder inside it.
+
+    Returns:
+        The monitored validation metric, if there was validation.
+    """
     run_config = composed.run_config(config)
     folder = RunFolder(run_config, config)
     with prepared(run_config, out):

@@ -36,10 +36,10 @@ def lists_for_everyone(
 ) -> Iterator[Iterator[pd.DataFrame]]:
     """Each rank opens the model file for itself."""
     device = choose_device(recommender.device)
-    with launcher.assembled(devices, 1, device):
+    with launcher.start_ranks(devices, 1, device):
         if ranks.count() == 1:
             yield recommender.recommend_in_batches(**request)
             return
         list(recommender.recommend_in_batches([], **request))  # a bad argument fails here, and not on every rank
-        with launcher.working(_help, [(path.absolute(), device.type, request)] * ranks.count()):
+        with launcher.dispatch(_help, [(path.absolute(), device.type, request)] * ranks.count()):
             yield _rounds(recommender, request)

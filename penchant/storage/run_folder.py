@@ -57,11 +57,9 @@ class RunFolder:
     def begin(self, dataset: Dataset) -> None:
         """Note what is being trained, which shows that `out` can be written, and clear away what is not resumed."""
         self.source = Source.of(dataset)
-        run, wanted, note = (
-            self.run_config.run,
-            identity(dataset.fingerprint(), self.config),
-            self.checkpoints / "run.json",
-        )
+        run = self.run_config.run
+        wanted = identity(dataset.fingerprint(), self.config)
+        note = self.checkpoints / "run.json"
         resumes = run.resume and note.exists()
         if resumes and note.read_text() != wanted:
             raise InputError(

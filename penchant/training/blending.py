@@ -1,4 +1,4 @@
-"""Training an ensemble. Its blender learns only from rows that the members who scored them had not seen."""
+"""Training an ensemble. The blender learns only from rows that the members were not trained on."""
 
 import copy
 import logging
@@ -7,34 +7,29 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-import torch
 
-from penchant import kernels
 from penchant.datamodules.data import holdout
 from penchant.datamodules.data.dataset import Dataset
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.evaluation.bootstrap import intervals
-from penchant.evaluation.evaluator import Evaluator, sample
+from penchant.evaluation.evaluator import Evaluator
 from penchant.evaluation.held_out import evaluator_for
 from penchant.evaluation.monitors import higher_is_better
 from penchant.models import Ensemble, Model
-from penchant.models.base.lifecycle import folded_in
 from penchant.models.base.measuring import scorer_for
 from penchant.models.ensemble.blender import Blender, BlendRows, CrossFitted
-from penchant.models.ensemble.model import USERS_AT_ONCE
 from penchant.training import testing
+from penchant.training.blend_rows import NEGATIVES_KEPT, blend_rows_of, joined
 from penchant.training.config import RunConfig
 from penchant.training.fitting import Watcher
 from penchant.training.learner import Learner
 
 BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
-MAX_USERS, MAX_RATINGS = 30_000, 2_000_000  # that a blender learns from
-FEW_RATINGS, USUAL_FOLDS = 30_000, 5
-FEW_PAIRS = 60_000
-LINE_SHARE = 1 / 3  # trees partly learn the accidents of their few periods, and the line does not
-NEGATIVES_KEPT = 0.3  # of those in data with times, so that a nightly run stays short
+FEW_RATINGS, USUAL_FOLDS = 30_000, 5  # with fewer validation ratings, the blender also learns from folds
+FEW_PAIRS = 60_000  # with fewer validation pairs, the blender learns from two earlier periods, and not one
+LINE_SHARE = 1 / 3  # the linear blend's weight beside the trees, which overfit the few periods that they see
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +42,9 @@ def _usual_members(settings: Ensemble.Settings, dataset: Dataset) -> list[str | 
     return [*members, *["repeat"] * bool(dataset.settings.repeats)]
 
 
-def _joined(parts: list[BlendRows]) -> BlendRows:
-    return BlendRows(*map(torch.cat, zip(*parts, strict=True)))
-
-
 class Blending(Learner):
+    """The steps of a run for an ensemble: a `Learner` for each member, and then the blender."""
+
     def __init__(self, run_config: RunConfig, dataset: Dataset, watch: Watcher) -> None:
         super().__init__(run_config, watch)
         assert isinstance(run_config.model, Ensemble)
@@ -72,26 +65,31 @@ class Blending(Learner):
                 )
         self.blenders: dict[str, Blender] = {}
         self.latest_period: HeldOut | None = None
-        self.figures: dict[str, dict[str, Any]] = {}
+        self.metrics: dict[str, dict[str, Any]] = {}
 
     def validate(
         self, data: Interactions, val: HeldOut, evaluator: Evaluator, stage: str
     ) -> tuple[Model, dict[str, float]]:
-        """The validation rows teach the blender, so its figures there come from blenders that did not see them."""
+        """Fit the members and the blender.
+
+        The blender learns from the validation rows, so the validation metrics come from blenders that did not.
+        """
         members = {name: each.validate(data, val, evaluator, f"{stage} {name}") for name, each in self.members.items()}
         self.val = val
-        self.figures = {name: {"val": figures} for name, (_, figures) in members.items()}
+        self.metrics = {name: {"val": metrics} for name, (_, metrics) in members.items()}
         self.best_member = self._best(list(members), evaluator)
         ensemble = Ensemble.of([model for model, _ in members.values()], self.settings)
         others = list(self._blend_rows_of_folds(data, val, stage))
-        self.rows = [*self._blend_rows(ensemble, val), *others]
-        # What sold in a period is the same for all its users, so only earlier periods give an honest figure for it.
-        blind = [self._blenders(ensemble, _joined(others))] if self.by_period and others else self._cross_fit(ensemble)
-        return ensemble, self._blend(ensemble, blind, val, evaluator)
+        self.rows = [*blend_rows_of(ensemble, val, self.config.run.seed), *others]
+        # Users of one period share its best sellers, so folds of users would leak them. Earlier periods do not.
+        out_of_fold = (
+            [self._blenders(ensemble, joined(others))] if self.by_period and others else self._cross_fit(ensemble)
+        )
+        return ensemble, self._blend(ensemble, out_of_fold, val, evaluator)
 
     def _cross_fit(self, ensemble: Ensemble) -> list[dict[str, Blender]]:
         """For each fold of the users, blenders that learnt from the others."""
-        rows = _joined(self.rows)
+        rows = joined(self.rows)
         folds, crossed = 2 if len(rows.users) > 200_000 else 4, []
         for fold in range(folds):
             log.info(f"Blending {len(rows.users):,} held-out pairs: fold {fold + 1} of {folds}")
@@ -99,88 +97,69 @@ class Blending(Learner):
         return crossed
 
     def _blend(
-        self, ensemble: Ensemble, blind: list[dict[str, Blender]], val: HeldOut, evaluator: Evaluator
+        self, ensemble: Ensemble, out_of_fold: list[dict[str, Blender]], val: HeldOut, evaluator: Evaluator
     ) -> dict[str, float]:
-        """Give the ensemble the best kind of blender, and return that kind's figures."""
+        """Give the ensemble the kind of blender that validates best, and return that kind's metrics."""
         resamples = {}
         for blend, title in BLENDS.items():
-            ensemble.blender = CrossFitted([blenders[blend] for blenders in blind])
-            self.figures[title] = {"val": (figures := testing.measured(evaluator, ensemble, val))}
-            log.info(f"  {title}: val/{evaluator.monitor} {figures[evaluator.monitor]:.4f}")
+            ensemble.blender = CrossFitted([blenders[blend] for blenders in out_of_fold])
+            self.metrics[title] = {"val": (metrics := testing.measured(evaluator, ensemble, val))}
+            log.info(f"  {title}: val/{evaluator.monitor} {metrics[evaluator.monitor]:.4f}")
             resamples[title] = evaluator.resamples().get(evaluator.monitor, np.empty(0))
         best = self._best(list(BLENDS.values()), evaluator)
-        # Those trees had half of the periods that the final ones get, so they stay unless they are clearly behind.
+        # The validated trees saw half the periods that the final ones will, so keep trees unless clearly worse.
         if self.by_period and intervals({"gain": resamples[best] - resamples[BLENDS["meta"]]}).get("gain_low", 1) <= 0:
             best = BLENDS["meta"]
         chosen: str = self.settings.blender or next(blend for blend, title in BLENDS.items() if title == best)
         log.info("Blending all of them")
-        self.blenders = self._blenders(ensemble, _joined(self.rows))
+        self.blenders = self._blenders(ensemble, joined(self.rows))
         self.settings = self.settings.model_copy(update={"blender": chosen})
         ensemble.settings = ensemble.settings.model_copy(update={"blender": chosen})
         ensemble.blender = self.blenders[chosen]
-        return self.figures[BLENDS[chosen]]["val"]
+        return self.metrics[BLENDS[chosen]]["val"]
 
     def _best(self, names: list[str], evaluator: Evaluator) -> str:
         return (max if higher_is_better(evaluator.monitor) else min)(
-            names, key=lambda name: self.figures[name]["val"][evaluator.monitor]
+            names, key=lambda name: self.metrics[name]["val"][evaluator.monitor]
         )
 
     def _ensemble_on(self, data: Interactions, stage: str) -> Ensemble:
         return Ensemble.of([each.fit(data, f"{stage} {name}") for name, each in self.members.items()], self.settings)
 
     def _blend_rows_of_folds(self, data: Interactions, val: HeldOut, stage: str) -> Iterator[BlendRows]:
-        """Trees need more than a small validation part. Random folds resemble it only if it was random too."""
+        """Extra rows from folds or earlier periods of the training part, since trees need many rows.
+
+        Random folds are used only if the validation part was random too, so that they resemble it.
+        """
         folds = self.settings.blend_folds
         if self.by_period:
             periods = (2 if len(val.rows) < FEW_PAIRS else 1) if folds is None else folds
             for period, held_out in enumerate(holdout.earlier_periods(self.dataset, data, val, periods)):
-                yield from self._blend_rows(self._ensemble_on(held_out.known, f"{stage} period {period}"), held_out)
+                ensemble = self._ensemble_on(held_out.known, f"{stage} period {period}")
+                yield from blend_rows_of(ensemble, held_out, self.config.run.seed)
             return
         if folds is None:
             is_random = self.dataset.split_method in ("random", "none") and self.dataset.val_rows is None
             folds = USUAL_FOLDS * (self.feedback != "implicit" and is_random and len(val.rows) < FEW_RATINGS)
         for fold, (rest, held_out) in enumerate(holdout.folds_of(data, folds * (folds > 1), self.config.run.seed)):
-            yield from self._blend_rows(self._ensemble_on(rest, f"{stage} fold {fold}"), held_out)
-
-    @torch.no_grad()
-    def _blend_rows(self, ensemble: Ensemble, held_out: HeldOut) -> Iterator[BlendRows]:
-        ensemble = folded_in(ensemble, held_out.known) if held_out.by_fold_in else ensemble
-        rows, warm = kernels.moved(held_out.rows, ensemble.device), ensemble.data.seen.counts > 0
-        if self.feedback != "implicit":
-            kept = sample(warm[rows.seen.rows].nonzero().squeeze(1), MAX_RATINGS)
-            users, times = rows.seen.rows[kept], None if rows.times is None else rows.times[kept]
-            yield kernels.moved(
-                BlendRows(ensemble.inputs(users, rows.seen.indices[kept], times), rows.values[kept], users), "cpu"
-            )
-            return
-        generator = torch.Generator().manual_seed(self.config.run.seed)
-        for users in sample((warm & (rows.positives.counts > 0)).nonzero().squeeze(1), MAX_USERS).split(USERS_AT_ONCE):
-            pool = ensemble.pool(users)
-            places, items = pool.items.rows, pool.items.indices
-            eligible = (kernels.find(ensemble.data.seen, users[places], items) < 0) | ensemble.data.repeats
-            positive = kernels.find(rows.positives, users[places], items) >= 0
-            if ensemble.has_time_features:
-                eligible &= positive | (torch.rand(len(items), generator=generator).to(items.device) < NEGATIVES_KEPT)
-            shows_an_order = pool.items.sum_rows(positive.float()) > 0
-            kept = eligible & shows_an_order[places]
-            inputs = ensemble.pool_inputs(pool, places[kept], items[kept])
-            yield kernels.moved(BlendRows(inputs, positive[kept].float(), users[places[kept]]), "cpu")
+            ensemble = self._ensemble_on(rest, f"{stage} fold {fold}")
+            yield from blend_rows_of(ensemble, held_out, self.config.run.seed)
 
     def _blenders(
         self, ensemble: Ensemble, blend_rows: BlendRows, kinds: Collection[str] = BLENDS
     ) -> dict[str, Blender]:
-        columns, chance = ensemble.member_columns, self.feedback != "ratings"
+        columns, is_binary = ensemble.member_columns, self.feedback != "ratings"
         if len(blend_rows.targets.unique()) < 2:
             return dict.fromkeys(BLENDS, ensemble.averaging_blender())
-        line = Blender().fit_line(blend_rows, columns, chance)
+        line = Blender().fit_line(blend_rows, columns, is_binary)
         blenders = {"linear": line} | {
-            blend: copy.deepcopy(line).fit_trees(blend_rows, count, chance, ensemble.settings, self.config.run.seed)
+            blend: copy.deepcopy(line).fit_trees(blend_rows, count, is_binary, ensemble.settings, self.config.run.seed)
             for blend, count in (("trees", columns), ("meta", blend_rows.inputs.shape[1]))
             if blend in kinds
         }
         for blender in blenders.values() if ensemble.has_time_features else ():
             blender.shrink_to_line(LINE_SHARE * self.by_period)
-            blender.mix[1] += math.log(NEGATIVES_KEPT)  # so that its chances are those of a whole pool
+            blender.mix[1] += math.log(NEGATIVES_KEPT)  # corrects the probabilities for the sampled negatives
         return {blend: blender.to(ensemble.device) for blend, blender in blenders.items()}
 
     def fit(self, data: Interactions, stage: str) -> Model:
@@ -202,14 +181,14 @@ class Blending(Learner):
         return ensemble
 
     def _learn_from(self, period: HeldOut, stage: str) -> None:
-        """A refit is on every row, so its blender also learns from the period that was tested, which is the latest."""
+        """Before a refit on every row, add the test period, which is the latest, to the blender's rows."""
         ensemble = self._ensemble_on(period.known, f"{stage} period")
-        self.rows += self._blend_rows(ensemble, period)
-        self.blenders |= self._blenders(ensemble, _joined(self.rows), [str(self.settings.blender)])
+        self.rows += blend_rows_of(ensemble, period, self.config.run.seed)
+        self.blenders |= self._blenders(ensemble, joined(self.rows), [str(self.settings.blender)])
 
     def with_history(self, model: Model, rows: Interactions) -> Model:
         if (later := super().with_history(model, rows)) is not model:
-            later.initialize()  # the meta-features
+            later.initialize()  # recomputes the meta-features
         return later
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
@@ -219,16 +198,16 @@ class Blending(Learner):
         evaluator = evaluator_for(held_out, model.data, self.feedback, model.device, self.config.evaluation, final=True)
         if evaluator is not None and self.blenders:
             best = model.listed[list(self.members).index(self.best_member)]
-            self.figures[self.best_member]["test"] = evaluator.measure(scorer_for(best, held_out))
+            self.metrics[self.best_member]["test"] = evaluator.measure(scorer_for(best, held_out))
             for blend, blender in self.blenders.items():
                 model.blender = blender
-                figures = results["test"] if blender is chosen else evaluator.measure(scorer_for(model, held_out))
-                self.figures[BLENDS[blend]]["test"] = figures
+                metrics = results["test"] if blender is chosen else evaluator.measure(scorer_for(model, held_out))
+                self.metrics[BLENDS[blend]]["test"] = metrics
             model.blender = chosen
         return results
 
     def summary(self) -> dict[str, Any]:
         epochs = {name: member.epochs for name, member in self.members.items()}
         return {"epochs": max(filter(None, epochs.values()), default=0), "member_epochs": epochs} | (
-            {"blends": self.figures} if self.figures else {}
+            {"blends": self.metrics} if self.metrics else {}
         )

@@ -1,4 +1,4 @@
-"""Checkpoints between epochs, from which a run goes on exactly as it would have."""
+"""Checkpoints between epochs, from which a run resumes exactly."""
 
 import signal
 import threading
@@ -16,12 +16,12 @@ from penchant.errors import InputError, Interrupted
 from penchant.kernels import ranks
 from penchant.storage.atomic import replacing
 
-SECONDS = 60  # between checkpoints
+SECONDS_BETWEEN_CHECKPOINTS = 60
 STOPS = signal.SIGINT, signal.SIGTERM
 
 
 class CheckpointFile(TorchCheckpointIO):
-    """A file that is whole or absent, and only on the first rank's disk.
+    """Writes a checkpoint atomically, and only on the first rank's disk.
 
     Lightning's own plugin holds two more copies in memory, and needs a disk that all ranks share.
     """
@@ -51,7 +51,7 @@ class CheckpointFile(TorchCheckpointIO):
 
 
 class CheckpointOfEachRank(CheckpointFile):
-    """Ranks that train on shards differ in their state, so the file holds each one's. Under DDP they are all alike."""
+    """Saves every rank's state in one file, since ranks that train on shards differ. Under DDP they do not."""
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
         if states := ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))):
@@ -61,11 +61,11 @@ class CheckpointOfEachRank(CheckpointFile):
 class Checkpoint(Callback):
     """Saves about once a minute, when a fit ends, and when Ctrl-C or SIGTERM asks it to stop.
 
-    A request waits for the end of the epoch, unless the last epoch is saved already or it comes a second time.
+    A signal waits for the end of the epoch, unless the last epoch is saved already or it is the second signal.
     """
 
     def __init__(self, path: Path) -> None:
-        self.path, self.finished, self.is_saved, self.request = path, False, False, 0
+        self.path, self.finished, self.is_saved, self.stop_signal = path, False, False, 0
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         trainer.should_stop, self.saved_at, self.is_saved = self.finished, monotonic(), self.path.exists()
@@ -75,18 +75,18 @@ class Checkpoint(Callback):
                 signal.signal(stop, signal.SIG_IGN if ranks.rank() else self._asked_to_stop)
 
     def _asked_to_stop(self, number: int, _: Any) -> None:
-        if self.request or self.is_saved:
+        if self.stop_signal or self.is_saved:
             raise Interrupted(number)
-        self.request = number
+        self.stop_signal = number
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         self.finished, self.is_saved = trainer.should_stop or trainer.current_epoch + 1 == trainer.max_epochs, False
-        due = self.finished or self.request > 0 or monotonic() - self.saved_at > SECONDS
+        due = self.finished or self.stop_signal > 0 or monotonic() - self.saved_at > SECONDS_BETWEEN_CHECKPOINTS
         if ranks.total(due) if ranks.count() > 1 else due:
             trainer.save_checkpoint(self.path, weights_only=False)
             self.saved_at, self.is_saved = monotonic(), True
-            if self.request:
-                raise Interrupted(self.request)
+            if self.stop_signal:
+                raise Interrupted(self.stop_signal)
 
     def state_dict(self) -> dict[str, Any]:
         return {"finished": self.finished}

@@ -1,4 +1,4 @@
-"""The config that Hydra composed, made into a model, a datamodule, a logger, callbacks and a trainer.
+"""Builds the model, datamodule, logger, callbacks and trainer from the config that Hydra composed.
 
 `instantiate` runs whatever a `_target_` names, so nothing from a model file may come here.
 """
@@ -24,6 +24,7 @@ MADE_FOR_EACH_FIT = "logger", "callbacks"  # so their interpolations, such as ${
 
 
 def run_config(config: dict[str, Any]) -> RunConfig:
+    """Instantiate the model and the datamodule of a resolved Hydra config, and check the other settings."""
     search = config["model"].get("search", {})
     settings = {key: value for key, value in config["model"].items() if key != "search"}
     model = _instantiate(settings)
@@ -49,7 +50,7 @@ def outputs(config: dict[str, Any], stage: str) -> Outputs:
 
 
 def to_yaml(config: dict[str, Any]) -> str:
-    """A config that repeats the run, as in `--config-dir RUN --config-name config out=NEW`."""
+    """The config as YAML that repeats the run, as in `--config-dir RUN --config-name config out=NEW`."""
     entry = OmegaConf.load(CONF / "train.yaml")
     defaults = ["_self_", *(each for each in entry.defaults if "override hydra/" in str(each))]
     repeated = {"defaults": defaults, **config, "overwrite": False, "resume": False, "hydra": entry.hydra}
@@ -71,7 +72,7 @@ def _with_text_kept(value: Any, protect: Callable[[str], Any]) -> Any:
 
 
 def _instantiate(node: Any, **keywords: Any) -> Any:
-    """An error in the target's own code is raised as it is, with its traceback."""
+    """Hydra's `instantiate`, but an error in the target's own code is raised unwrapped, with its traceback."""
     try:
         return instantiate(_with_text_kept(node, Path), _convert_="all", **keywords)
     except InstantiationException as error:

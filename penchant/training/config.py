@@ -45,14 +45,25 @@ class RunSettings(Settings):
 
 @dataclass(frozen=True)
 class RunConfig:
-    model: Model  # it never gets data: each fit trains a new one with its settings
-    datamodule: DataModule  # likewise
+    """Everything that a run is given: the model, the datamodule and the top-level settings."""
+
+    model: Model  # a template, which never gets data: each fit trains a new model with its settings
+    datamodule: DataModule  # also a template
     run: RunSettings
     search: dict[str, Any] = field(default_factory=dict)  # the values that a sweep tries for each setting
 
     @classmethod
     def from_keywords(cls, model: str | type[Model], keywords: Mapping[str, Any], **run: Any) -> RunConfig:
-        """`keywords` are the `model.*` and `data.*` settings, and `eval`. `run` holds the top-level ones."""
+        """Build a config without Hydra, as `penchant.fit` does.
+
+        Args:
+            model: A name in conf/model, or a subclass of `Model`.
+            keywords: The `model.*` and `data.*` settings, and `eval`.
+            run: The top-level settings, such as `epochs`.
+
+        Returns:
+            The checked config, with the defaults of conf/ for everything else.
+        """
         name, kind, settings = _model_config(model)
         search = settings.pop("search", {})
         data = {key: value for key, value in keywords.items() if key in DataSettings.model_fields or key == "eval"}
@@ -77,7 +88,7 @@ class RunConfig:
         return choose_device(self.run.trainer.get("accelerator"))
 
     def needs(self) -> Needs:
-        """What the model takes from the data. An ensemble learns from what its members do."""
+        """What the model takes from the data. An ensemble takes the kind of feedback that its members do."""
         needs = self.model.needs()
         if needs.feedback is None and (members := getattr(self.model.settings, "members", None)):
             kinds = {self.member(config).model.feedback for config in members}
@@ -92,7 +103,7 @@ class RunConfig:
         return replace(self, model=type(self.model)(**dict(self.model.settings) | settings))
 
     def member(self, config: str | Mapping[str, Any]) -> RunConfig:
-        """One of an ensemble's members: a name, or settings that include `model` and perhaps `epochs`."""
+        """The config of one member of an ensemble, from a name or from settings with `model` and perhaps `epochs`."""
         settings = {"model": config} if isinstance(config, str) else dict(config)
         if settings.get("model", self.model.name) == self.model.name:
             raise InputError(f"model.members: {config} must name another model, as in {{model: ials, factors: 128}}.")

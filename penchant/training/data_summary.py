@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def describe_data(dataset: Dataset, split: Split | None) -> dict[str, Any]:
-    """Log the summary, with examples of the ids, and return it without them."""
+    """Log the summary with examples of the ids, and return it without those examples."""
     summary = summarize(dataset, split)
     log.info(f"Data: {dataset.label}")
     for line in summary_lines(summary, dataset.notes.examples):
@@ -130,8 +130,10 @@ def _topics(summary: Mapping[str, Any], examples: Mapping[str, list[str]]) -> It
         yield "events", _events_line(summary["events"], summary["event_weights"])
     yield "values", _values_line(summary["values"], summary["rows"])
     if summary["values"] and summary["values"].get("negative"):
-        fate = "subtracted from its pair's sum, as a return is" if summary["duplicates"] == "sum" else "not a positive"
-        yield "", f"{counted(summary['values']['negative'], 'row')} below 0: each is {fate}"
+        treatment = (
+            "subtracted from its pair's sum, as a return is" if summary["duplicates"] == "sum" else "not a positive"
+        )
+        yield "", f"{counted(summary['values']['negative'], 'row')} below 0: each is {treatment}"
     if summary["not_rated"] and "not rated" not in summary["dropped_by_reason"]:
         yield "", f"{counted(summary['not_rated'], 'row')} not rated: each counts as seen, with the value 0"
     if (times := summary["times"]) and times["calendar"]:
@@ -160,11 +162,11 @@ def _item_table_topics(table: Mapping[str, Any], items: int) -> Iterator[tuple[s
 
 
 def _rows_line(summary: Mapping[str, Any]) -> str:
-    fates = [f"{count:,} dropped ({reason})" for reason, count in summary["dropped_by_reason"].items()]
+    outcomes = [f"{count:,} dropped ({reason})" for reason, count in summary["dropped_by_reason"].items()]
     if repeats := summary["rows"] - summary["interactions"]:
         rule = summary["duplicates"]
-        fates.append(f"{counted(repeats, 'repeat')} {'kept' if rule == 'keep' else f'merged by {rule}'}")
-    return ", ".join([f"{summary['rows'] + summary['dropped']:,} read", *(fates or ["none dropped"])])
+        outcomes.append(f"{counted(repeats, 'repeat')} {'kept' if rule == 'keep' else f'merged by {rule}'}")
+    return ", ".join([f"{summary['rows'] + summary['dropped']:,} read", *(outcomes or ["none dropped"])])
 
 
 def _events_line(events: Mapping[str, int], weights: Mapping[str, float] | None) -> str:

@@ -33,6 +33,9 @@ def choose_device(name: Any = None) -> torch.device:
     Args:
         name: "cpu"; "cuda" or "gpu", for which a missing or faulty GPU is an error; or "auto" or None, for a GPU
             if there is one that works, and otherwise the CPU.
+
+    Returns:
+        The CPU, or the current GPU.
     """
     name = str(name or "auto")
     if name == "cpu" or (name == "auto" and not has_gpu()):
@@ -65,12 +68,15 @@ def free_bytes(device: torch.device) -> float:
 
 
 def refuse_if_too_large(model: Model, data: Interactions, device: torch.device) -> None:
-    """On a CPU this counts the least that the job could take, so that none that fits is refused."""
+    """Raise `TooLarge` if training would not fit in the device's memory.
+
+    On a CPU the estimate is a lower bound, so that no job that fits is refused.
+    """
     rows, factors = data.user_count + data.item_count, getattr(model.settings, "factors", 0) or model.width
     weights = 4 * rows * factors
     needed, elsewhere = weights * (1 if model.fused else 3) + model.training_bytes(data), "or a larger machine"
     if device.type != "cpu":
-        needed += 2 * weights + BYTES_PER_INTERACTION * len(data) + workspace.BLOCK_BYTES  # the best, and the average
+        needed += 2 * weights + BYTES_PER_INTERACTION * len(data) + workspace.BLOCK_BYTES  # best and mean weights
         if model.fused and model.kernel_has_learning_rate:
             needed += workspace.descent_bytes(rows, factors)
         elif model.fused:

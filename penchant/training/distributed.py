@@ -39,7 +39,7 @@ MAX_RANKS = 256
 
 
 def ranks_for(config: RunConfig) -> AbstractContextManager[None]:
-    """The processes that the settings ask for. What cannot be distributed is refused before any starts."""
+    """A context with the processes that the settings ask for. A model that needs one rank is refused first."""
     devices, nodes = (config.run.trainer.get(name, 1) for name in ("devices", "num_nodes"))
     if devices in (-1, "auto"):
         devices = torch.cuda.device_count() if config.device.type == "cuda" else 1
@@ -47,7 +47,7 @@ def ranks_for(config: RunConfig) -> AbstractContextManager[None]:
         raise InputError(f"trainer.devices and trainer.num_nodes are counts, from 1 to {MAX_RANKS}.")
     if devices * nodes > 1 or world_size() > 1:
         _refuse_what_needs_one_rank(config)
-    return launcher.assembled(devices, nodes, config.device)
+    return launcher.start_ranks(devices, nodes, config.device)
 
 
 def _refuse_what_needs_one_rank(config: RunConfig) -> None:
@@ -67,7 +67,7 @@ class Job:
     """What one rank needs for a fit."""
 
     config: RunConfig
-    data: Interactions | int  # or the last part to take of the rows that the rank has read itself
+    data: Interactions | int  # the rows or, if the rank has read its own, the last part (such as `TRAIN`) to use
     val: HeldOut | None
     evaluator: Evaluator | None
     epochs: int | None
@@ -78,16 +78,16 @@ class Job:
 def fit_on_all_ranks(
     config: RunConfig, datamodule: DataModule, epochs: int | None, outputs: Outputs
 ) -> tuple[Model, int]:
-    """As `fit_model`, which it is when there is one rank."""
+    """`fit_model` on every rank of the job. It has the same arguments and result."""
     if ranks.count() == 1:
         return fit_model(config, datamodule, epochs, outputs)
     assert datamodule.train is not None
     config = replace(config, datamodule=copy(config.datamodule))
-    config.datamodule.settings = config.data.without_sources()  # which may be a whole table
+    config.datamodule.settings = config.data.without_sources()  # a source may be a whole DataFrame
     evaluator = datamodule.validator and _moved(datamodule.validator.portable(), "cpu")
     whole = Job(config, datamodule.train, datamodule.val, evaluator, epochs, outputs)
     jobs = _ddp_jobs(whole) if trains_by_autograd(config.model) else _shard_jobs(whole, datamodule.train)
-    with launcher.working(_fit, jobs) as job:
+    with launcher.dispatch(_fit, jobs) as job:
         model, epochs = _fit(job)
     if model.data.shard:
         model = restored(type(model), datamodule.train, dict(model.settings), model.state_dict()).place(config.device)
@@ -109,15 +109,15 @@ def _shard_jobs(whole: Job, data: Interactions) -> Iterator[Job]:
         model = config.model.unattached().attach(data) if data.totals else new_model(host, data)
     epochs = planned_epochs(model, whole.epochs, whole.evaluator is not None)
     first = replace(whole, config=replace(config, model=model.unattached()), val=None, epochs=epochs)
-    in_step = Checkpoint, callbacks.Checkpoint, callbacks.EarlyStopping  # the ranks must save and stop together
-    shared: list[Callback] = [each for each in whole.outputs.callbacks if isinstance(each, in_step)]
+    synchronized = Checkpoint, callbacks.Checkpoint, callbacks.EarlyStopping  # the ranks must save and stop together
+    shared: list[Callback] = [each for each in whole.outputs.callbacks if isinstance(each, synchronized)]
     other = replace(first, outputs=replace(whole.outputs, logger=None, callbacks=shared, source=None))
     if data.totals:
         yield from [first, *[replace(other, data=data.totals.part)] * (ranks.count() - 1)]
         return
     for rank, shard in enumerate(shards(data, ranks.count(), model.distributes == "solving")):
         if not len(shard.positives.indices if model.feedback == "implicit" else shard):
-            raise InputError(f"There are too few users to share between {ranks.count()} ranks. Use fewer.")
+            raise InputError(f"There are too few users to divide between {ranks.count()} ranks. Use fewer.")
         yield replace(other if rank else first, data=shard, weights=model.state_dict())
 
 
@@ -140,7 +140,7 @@ def _moved(evaluator: Evaluator, device: torch.device | str) -> Evaluator:
 
 
 def _pool_users(model: Model) -> None:
-    """Each user's rows come from their rank."""
+    """Give every rank all the users' weights, each from the rank that trained them."""
     assert model.data.shard is not None
     first, last = model.data.shard.users[ranks.rank() : ranks.rank() + 2]
     for name, table in model.named_parameters():

@@ -26,7 +26,7 @@ from penchant.training.stopping import StopAtBest
 from penchant.training.strategies import strategy_settings
 
 STEP_COST, CHECK_COST = 30_000, 150_000  # Lightning's overheads, in training examples
-STOCK_FEATURES = {  # off unless a callback asks for them
+LIGHTNING_FEATURES = {  # off unless a callback asks for them
     "enable_checkpointing": ModelCheckpoint,
     "enable_progress_bar": ProgressBar,
     "enable_model_summary": ModelSummary,
@@ -42,14 +42,14 @@ class Outputs:
     logger: Logger | None = None
     callbacks: list[Callback] = field(default_factory=list)
     resume_from: Path | None = None
-    source: Source | None = None  # the ids, without which a checkpoint can only resume
+    source: Source | None = None  # the raw ids; a checkpoint without them can resume a fit, but not serve
 
 
-type Watcher = Callable[[str], Outputs]  # from the name of a stage
+type Watcher = Callable[[str], Outputs]  # gives the outputs for a stage, such as "train" or "refit"
 
 
 def new_model(config: RunConfig, data: Interactions, start: Callable[[Model], None] | None = None) -> Model:
-    """`start` sets the first weights, in place of `initialize`."""
+    """A model attached to `data`, on the run's device. `start`, if given, sets its weights in place of `initialize`."""
     refuse_if_too_large(config.model, data, config.device)
     model = config.model.unattached().attach(data).place(config.device)
     (start or type(model).initialize)(model)
@@ -64,9 +64,17 @@ def fit_model(
     outputs: Outputs,
     start: Callable[[Model], None] | None = None,
 ) -> tuple[Model, int]:
-    """Train a new model on `datamodule.train`, for `epochs` or until validation stops improving.
+    """Train a new model.
 
-    Returns the model, and the number of epochs that its weights have had.
+    Args:
+        config: The run's settings.
+        datamodule: Holds the training rows, and any validation rows.
+        epochs: How many to train. None trains until validation stops improving, or else for the model's default.
+        outputs: The trainer's settings, logger and callbacks.
+        start: Sets the first weights, in place of `Model.initialize`.
+
+    Returns:
+        The model, and the number of epochs that its weights were trained for.
     """
     assert datamodule.train is not None
     with seeded(config.run.seed, config.run.deterministic, config.device), quiet_lightning():
@@ -98,12 +106,12 @@ def fit_model(
 
 
 def planned_epochs(model: Model, asked: int | None, validates: bool) -> int | None:
-    """None is until validation stops improving."""
+    """How many epochs to train, or None to train until validation stops improving."""
     return asked or (None if validates and model.stops_early else min(model.default_epochs, model.max_epochs))
 
 
 def _validation_spacing(model: Model, datamodule: DataModule) -> int:
-    """Epochs between validations. It uses no clock, so a run repeats.
+    """The number of epochs between validations. It comes from sizes and not timings, so that a run is reproducible.
 
     Validation takes at most half as long as training, and an eighth if that leaves four checks within the patience.
     """
@@ -126,7 +134,7 @@ def _trainer(
     if validate_every is None:  # as in a refit
         callbacks = [each for each in callbacks if not str(getattr(each, "monitor", "")).startswith("val/")]
     defaults = {
-        **{name: any(isinstance(each, kind) for each in callbacks) for name, kind in STOCK_FEATURES.items()},
+        **{name: any(isinstance(each, kind) for each in callbacks) for name, kind in LIGHTNING_FEATURES.items()},
         "logger": outputs.logger or False,
         "check_val_every_n_epoch": validate_every or 1,
         "num_sanity_val_steps": 0,

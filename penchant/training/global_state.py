@@ -38,22 +38,21 @@ def thread_limit(threads: int | None) -> Iterator[None]:
 
 
 def seed_torch(seed: int, device: torch.device) -> None:
-    """`torch.manual_seed` would also seed the GPUs that are not in use."""
+    """Seed the CPU and the given device. `torch.manual_seed` would also seed the GPUs that are not in use."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.manual_seed(seed)
 
 
 class SeedEachEpoch(Callback):
-    """A model's own random draws, such as dropout, then repeat after a resume."""
+    """Reseeds torch at each epoch, so that a model's random draws, such as dropout, are the same after a resume."""
 
     def __init__(self, seed: int) -> None:
         self.seed = seed
 
     def on_train_epoch_start(self, trainer: Trainer, module: LightningModule) -> None:
-        seed_torch(
-            int(np.random.SeedSequence([self.seed, trainer.current_epoch, 1]).generate_state(1)[0]), module.device
-        )
+        [seed] = np.random.SeedSequence([self.seed, trainer.current_epoch, 1]).generate_state(1)
+        seed_torch(int(seed), module.device)
 
 
 @contextmanager
@@ -94,7 +93,7 @@ def seeded(seed: int, deterministic: bool, device: torch.device) -> Iterator[Non
 
 @contextmanager
 def stoppable() -> Iterator[None]:
-    """SIGTERM unwinds the work as Ctrl-C does, where by default it would end the process on the spot."""
+    """Make SIGTERM raise an exception, as Ctrl-C does. By default it would end the process with no clean-up."""
 
     def stop(number: int, _: object) -> None:
         raise Interrupted(number)

@@ -45,9 +45,9 @@ def _join(cuda: bool, **rendezvous: Any) -> None:
         ranks.groups["cuda"] = dist.new_group(backend="nccl")
 
 
-def _leave(politely: bool = True) -> None:
+def _leave(notify_workers: bool = True) -> None:
     if ranks.groups:
-        for rank in range(1, ranks.count()) if politely else ():
+        for rank in range(1, ranks.count()) if notify_workers else ():
             ranks.send(None, rank)
         ranks.groups.clear()
         dist.destroy_process_group()
@@ -59,16 +59,16 @@ def _is_lost_rank(error: Exception) -> bool:
 
 
 def serve(**rendezvous: Any) -> None:
-    """The life of every rank but the first, which also decides when an interrupted job stops."""
+    """The main loop of a worker: run each job that the first rank sends. Signals are left to the first rank."""
     try:
         _join(False, **rendezvous)
         for stop in STOPS:
             signal.signal(stop, signal.SIG_IGN)
-        while job := ranks.receive():
-            work, share, threads = job
+        while message := ranks.receive():
+            work, job, threads = message
             try:
                 with thread_limit(threads):
-                    work(share)
+                    work(job)
             except Diverged:  # on every rank at once, and the first reports it
                 continue
         dist.destroy_process_group()
@@ -84,27 +84,33 @@ def serve(**rendezvous: Any) -> None:
 @contextmanager
 def _local_ranks(count: int, cuda: bool) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="penchant-ranks-") as folder:
-        meeting = (Path(folder) / "rendezvous").as_uri()
+        rendezvous = (Path(folder) / "rendezvous").as_uri()
         environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
         workers = [
             subprocess.Popen(
-                [sys.executable, "-m", __name__, meeting, str(count)], env=environment | {"LOCAL_RANK": str(rank)}
+                [sys.executable, "-m", __name__, rendezvous, str(count)], env=environment | {"LOCAL_RANK": str(rank)}
             )
             for rank in range(1, count)
         ]
         try:
-            _join(cuda, init_method=meeting, rank=0, world_size=count)
+            _join(cuda, init_method=rendezvous, rank=0, world_size=count)
             yield
         finally:
             for worker in workers:
                 worker.kill()
                 worker.wait()
-            _leave(politely=False)
+            _leave(notify_workers=False)
 
 
 @contextmanager
-def assembled(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
-    """Under torchrun the ranks are its processes. Otherwise this one starts `devices` − 1 more."""
+def start_ranks(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
+    """Join torchrun's processes or, without torchrun, start `devices` − 1 workers on this machine.
+
+    Args:
+        devices: The ranks on each machine.
+        nodes: The number of machines.
+        device: The CPU, or any GPU to give each rank one.
+    """
     started, cuda = world_size(), device.type == "cuda"
     if started == 1 and nodes > 1:
         raise InputError(f"trainer.num_nodes={nodes} needs torchrun --nnodes={nodes}, started on each machine.")
@@ -131,21 +137,26 @@ def assembled(devices: int, nodes: int, device: torch.device) -> Iterator[None]:
 
 
 @contextmanager
-def working[Job](work: Callable[[Job], Any], shares: Iterable[Job]) -> Iterator[Job]:
-    """The other ranks each run `work(share)`, and this one gets the first share. Local ones divide its threads."""
+def dispatch[Job](work: Callable[[Job], Any], jobs: Iterable[Job]) -> Iterator[Job]:
+    """Send each worker a job, and yield the first job for the caller to run. Local ranks divide the threads.
+
+    Args:
+        work: What each worker calls with its job.
+        jobs: One for each rank, in order.
+    """
     threads = torch.get_num_threads()
     threads = threads if world_size() > 1 else max(threads // ranks.count(), 1)
     try:
-        ours = next(remaining := iter(shares))
+        ours = next(remaining := iter(jobs))
         for rank in range(1, ranks.count()):
             ranks.send((work, next(remaining), threads), rank)
-        del remaining, shares  # which may hold a whole model
+        del remaining, jobs  # they may hold a whole model
         with thread_limit(threads):
             yield ours
     except Diverged:
         raise
     except BaseException:
-        _leave(politely=False)  # the others are in the middle of the job, and end when the group does
+        _leave(notify_workers=False)  # the others are in the middle of the job, and end when the group does
         raise
 
 

@@ -15,7 +15,7 @@ from penchant.training.fitting import Watcher
 
 
 class Learner:
-    """Remembers what validation chose, so that a later fit on more rows repeats it."""
+    """Validates, fits and tests one model. It remembers what validation chose, so that a refit uses the same."""
 
     def __init__(self, config: RunConfig, watch: Watcher) -> None:
         self.config, self.watch, self.epochs = config, watch, config.run.epochs
@@ -39,7 +39,7 @@ class Learner:
         return model
 
     def with_history(self, model: Model, rows: Interactions) -> Model:
-        """The model, knowing later rows as well, but not trained on them."""
+        """The model with later rows added to its users' histories, without training on them."""
         return with_history(model, rows)
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:

@@ -37,7 +37,15 @@ class Destination(Protocol):
 
 
 def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | None]:
-    """The data and its split, which is None if there is nothing to validate on. A search reads once for all trials."""
+    """Read and split the data, and log its summary. A search does this once for all its trials.
+
+    Args:
+        config: The run's settings.
+        hold_out: Whether to split the data.
+
+    Returns:
+        The data, and its split, which is None if there is nothing to validate on.
+    """
     if config.data.split == "users" and config.model.max_epochs and not isinstance(config.model, FoldIn):
         raise InputError(f"{config.name} cannot fit new users, as data.split=users needs. Try ials, or another split.")
     if config.data.split == "items" and isinstance(config.model, Ensemble):
@@ -49,7 +57,17 @@ def read(config: RunConfig, hold_out: bool = True) -> tuple[Dataset, Split | Non
 
 
 def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destination | None = None) -> Recommender:
-    """With no split, the model just trains on every row. With no `out`, nothing is written."""
+    """Fit, test, refit and save a model.
+
+    Args:
+        config: The run's settings.
+        dataset: The data, from `read`.
+        split: Its parts. With None, the model just trains on every row.
+        out: Where logs, checkpoints and results go. With None, nothing is written.
+
+    Returns:
+        The trained model, with its metrics.
+    """
     with explaining_gpu_memory(), deterministic_algorithms(config.run.deterministic):
         return _train(config, dataset, split, out)
 
@@ -57,7 +75,8 @@ def train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destina
 def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destination | None) -> Recommender:
     if out:
         out.begin(dataset)
-    started, model, watch = perf_counter(), None, out.outputs if out else lambda stage: Outputs()
+    started, model = perf_counter(), None
+    watch = out.outputs if out else lambda stage: Outputs()
     learner = Blending(config, dataset, watch) if isinstance(config.model, Ensemble) else Learner(config, watch)
     evaluation = {"k": config.evaluation.k, "monitor": config.evaluation.monitor_for(dataset.feedback)}
     metrics: dict[str, Any] = {"model": config.name, "data": summarize(dataset, split), "eval": evaluation}
@@ -65,7 +84,7 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
 
     # Fit on the training part, and stop on the validation part.
     validator = split and evaluator_for(
-        split.val, split.train, dataset.feedback, config.device, config.evaluation, False
+        split.val, split.train, dataset.feedback, config.device, config.evaluation, final=False
     )
     if split and validator:
         model, validation = learner.validate(holdout.trainable(split.train, dataset), split.val, validator, "train")

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def resumable(out: Path) -> Iterator[None]:
-    """However the work is cut short, say how to go on."""
+    """If the run is interrupted, loses a rank or cannot write to `out`, tell the user how to resume it."""
     advice = f"To go on, run the same command with {shlex.quote(f'out={out}')} resume=true"
     try:
         with stoppable():
@@ -37,6 +37,6 @@ def resumable(out: Path) -> Iterator[None]:
 
 @contextmanager
 def prepared(config: RunConfig, out: Path) -> Iterator[None]:
-    """The threads and ranks to train with. `out` is the folder that the user named."""
+    """Set up the threads, ranks and signal handling for a run. `out` is the folder that the user named."""
     with thread_limit(config.run.threads), as_first_rank(), resumable(out), ranks_for(config):
         yield

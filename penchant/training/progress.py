@@ -10,7 +10,7 @@ from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
 from penchant.training.stopping import StopAtBest
 
-SECONDS_BETWEEN_LINES = 10  # in a log, where no bar moves
+SECONDS_BETWEEN_LINES = 10  # when stderr is not a terminal, lines take the place of the bar
 
 
 class EpochBar(Callback):
@@ -31,12 +31,11 @@ class EpochBar(Callback):
 
     def on_train_epoch_end(self, trainer: Trainer, module: LightningModule) -> None:
         metrics, epochs = trainer.callback_metrics, trainer.current_epoch + 1
-        figures = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
+        parts = [f"{name} {float(metrics[name]):.4f}" for name in self.shown if name in metrics]
         if (left := self.progress.tasks[0].time_remaining or 0) > 2:
-            figures.append(f"{timedelta(seconds=left)} left")
-        self.progress.update(
-            self.task, completed=epochs, description=(line := "  ".join([f"epoch {epochs}", *figures]))
-        )
+            parts.append(f"{timedelta(seconds=left)} left")
+        line = "  ".join([f"epoch {epochs}", *parts])
+        self.progress.update(self.task, completed=epochs, description=line)
         if not self.progress.console.is_terminal and perf_counter() - self.printed_at > SECONDS_BETWEEN_LINES:
             self.progress.console.print(f"{self.title:<9} {line}", markup=False)
             self.printed_at = perf_counter()

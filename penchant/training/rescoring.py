@@ -21,9 +21,9 @@ def rescore_on_cpu(model: Model, rows: Interactions) -> None:
     users = sample((rows.seen.counts[: data.user_count] > 0).nonzero().squeeze(1), USERS)
     pairs, _ = rows.seen.take(users)
     known = sample((pairs.indices < data.item_count).nonzero().squeeze(1), PAIRS)
-    question = users, users[pairs.rows[known]], pairs.indices[known]
-    on_gpu = _scores(model, *question)
-    on_cpu = _scores(model.place(torch.device("cpu")), *question)
+    queries = users, users[pairs.rows[known]], pairs.indices[known]
+    on_gpu = _scores(model, *queries)
+    on_cpu = _scores(model.place(torch.device("cpu")), *queries)
     model.place(device, data)
     for found, expected in zip(on_gpu, on_cpu, strict=True):
         scale = max(expected[expected.isfinite()].abs().tolist(), default=0)

@@ -28,7 +28,7 @@ from penchant.training.progress import EpochBar
 
 STARTUP_TRIALS = 8  # drawn at random, and never pruned
 ENDED = TrialState.COMPLETE, TrialState.PRUNED
-NOT_FOR_THE_BEST = "sweep", "out", "overwrite", "resume", "refit", "hydra"
+RUN_ONLY_KEYS = "sweep", "out", "overwrite", "resume", "refit", "hydra"  # left out of the best trial's command
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class TrialFolder(RunFolder):
 
 
 def suggested(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
-    """A list holds choices. A range is searched on a log scale, unless it includes 0."""
+    """A trial's value for each setting. A list holds choices. A range is log-scaled, unless it includes 0."""
     return {
         name: trial.suggest_categorical(name, values)
         if isinstance(values, list)
@@ -70,27 +70,27 @@ def suggested(trial: optuna.Trial, space: dict[str, Any]) -> dict[str, Any]:
 
 
 def rounded(settings: dict[str, Any]) -> dict[str, Any]:
-    """So that the printed command is short, and is exactly what ran."""
+    """Round floats to 3 digits before a trial, so that the printed command is short and is exactly what ran."""
     return {name: float(f"{value:.3g}") if isinstance(value, float) else value for name, value in settings.items()}
 
 
-def _about_the_model(overrides: list[str]) -> list[str]:
-    return [each for each in overrides if each.partition("=")[0].split(".")[0] not in NOT_FOR_THE_BEST]
+def _model_overrides(overrides: list[str]) -> list[str]:
+    return [each for each in overrides if each.partition("=")[0].split(".")[0] not in RUN_ONLY_KEYS]
 
 
 def folder_name(name: str, overrides: list[str]) -> str:
-    """Jobs share a search if they differ only in `sweep.*`, and a resumed one finds it again."""
-    settings = sorted(each for each in _about_the_model(overrides) if not each.startswith("threads="))
+    """The name of a search's folder. Jobs that differ only in `sweep.*` get the same one, and so share the search."""
+    settings = sorted(each for each in _model_overrides(overrides) if not each.startswith("threads="))
     return f"{name}-{zlib.crc32(' '.join(settings).encode()):08x}"
 
 
 class Search:
     def __init__(self, config: dict[str, Any], overrides: list[str], out: Path) -> None:
-        """`out` is the user's, which holds this search's folder in a sweep."""
+        """`out` is the folder that the user named. In a Hydra sweep, this search has a folder inside it."""
         self.run_config, self.config, self.out = composed.run_config(config), config, out
         assert self.run_config.run.sweep is not None
         self.sweep, self.folder = self.run_config.run.sweep, Path(config["out"]).expanduser()
-        self.overrides = _about_the_model(overrides)
+        self.overrides = _model_overrides(overrides)
         fixed = {each.partition("=")[0].removeprefix("model.") for each in overrides}
         self.is_shared = "sweep.worker" in fixed
         self.space = {name: values for name, values in self.run_config.search.items() if values and name not in fixed}
@@ -111,7 +111,7 @@ class Search:
         return self._conclude(study)
 
     def _study(self) -> optuna.Study:
-        """A journal file, which workers on a shared disk can append to together."""
+        """Open or create the study. It is kept in a journal file, which workers on a shared disk can all append to."""
         run, journal = self.run_config.run, self.folder / "journal.log"
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         if journal.exists() and run.overwrite and not run.resume:
@@ -149,11 +149,12 @@ class Search:
         return study
 
     def _trial(self, trial: optuna.Trial) -> float:
-        """The first has the defaults, so a search never ends worse than no search."""
+        """Run one trial. The first uses the defaults, so a search never ends worse than no search."""
         trial.set_user_attr("worker", self.sweep.worker)
         earlier = trial.study.get_trials(False, (*ENDED, TrialState.RUNNING))
         is_first = all(other.number >= trial.number for other in earlier)
-        settings, config = {} if is_first else rounded(suggested(trial, self.space)), copy.deepcopy(self.config)
+        settings = {} if is_first else rounded(suggested(trial, self.space))
+        config = copy.deepcopy(self.config)
         config["model"] |= settings
         config |= {"out": str(self.folder / str(trial.number)), "refit": False, "resume": False, "overwrite": True}
         run_config = composed.run_config(config)

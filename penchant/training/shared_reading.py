@@ -1,4 +1,4 @@
-"""A run whose ranks each read and keep a share of a folder of Parquet parts.
+"""A run whose ranks each read and keep a shard of a folder of Parquet parts.
 
 The first rank goes through the run with the rows of its own users. It tells the others when to split theirs, when to
 train on them, and when to send them for the model file.
@@ -37,17 +37,17 @@ def own_rows(part: int) -> Interactions:
 
 
 def read_dataset(config: RunConfig) -> Dataset:
-    """The first rank's share if the ranks can read the data together, or else all of it."""
+    """The first rank's shard of the data if the ranks can read it together, or else all of it."""
     path = config.data.path
     files = files_of(path) if ranks.count() > 1 and isinstance(path, str | Path) else []
     if len(files) < 2 or not all(file.suffix in (".parquet", ".pq") for file in files):
         return config.dataset()
-    outcome: SharedDataset | str | None = _obstacle(config, len(files))
+    outcome: SharedDataset | str | None = _why_not_sharded(config, len(files))
     if outcome is None:
         config.evaluation.monitor_for(config.model.feedback)  # a wrong one is refused before reading
         files, others = [file.absolute() for file in files], config.data.model_copy(update={"test_path": None})
         jobs = [(others if rank else config.data, config.needs(), files) for rank in range(ranks.count())]
-        with launcher.working(_read, jobs) as job:
+        with launcher.dispatch(_read, jobs) as job:
             outcome = _read(job)
     if isinstance(outcome, str):
         log.warning(f"The first rank reads and holds all the rows, since {outcome.rstrip('.')}.")
@@ -56,7 +56,7 @@ def read_dataset(config: RunConfig) -> Dataset:
     return outcome
 
 
-def _obstacle(config: RunConfig, file_count: int) -> str | None:
+def _why_not_sharded(config: RunConfig, file_count: int) -> str | None:
     if not config.model.fused or getattr(config.model.settings, "terms", []) != []:
         return f"{config.name} needs them with these settings"
     if config.data.format != "table":
@@ -78,14 +78,14 @@ def _read(job: tuple[DataSettings, Needs, list[Path]]) -> SharedDataset | str:
 
 
 def split_dataset(config: RunConfig, dataset: Dataset) -> Split | None:
-    """The first rank's split. If the data is shared, the others then split their rows in the same way."""
+    """The first rank's split. If the data is sharded, the others then split their rows in the same way."""
     split = config.datamodule.split(dataset, config.run.seed)
     if split is None or not isinstance(dataset, SharedDataset):
         return split
     before = {VAL: split.train, TEST: split.test.known} if split.test else {VAL: split.train}
     ends = [float(data.times.max()) for data in before.values() if data.times is not None]
     cut = Cut(split.method, config.run.seed if config.data.seed is None else config.data.seed, list(before), ends)
-    with launcher.working(_cut, [cut] * ranks.count()):
+    with launcher.dispatch(_cut, [cut] * ranks.count()):
         _cut(cut)
     train = replace(split.train, totals=dataset.totals[TRAIN])
     test = split.test and replace(split.test, known=replace(split.test.known, totals=dataset.totals[VAL]))
@@ -97,7 +97,7 @@ def _cut(cut: Cut) -> None:
 
 
 def with_all_rows(model: Model, trained_on_everything: bool) -> Model:
-    """The model with every rank's rows, as its file needs. One that trained on fewer folds in the later ones."""
+    """The model with every rank's rows, which its file needs. Rows that it was not trained on are folded in."""
     if (totals := model.data.totals) is None:
         return model
     trained = TEST if trained_on_everything else TRAIN
@@ -107,7 +107,7 @@ def with_all_rows(model: Model, trained_on_everything: bool) -> Model:
 
 
 def _all_rows(part: int) -> Interactions:
-    with launcher.working(_gather, [part] * ranks.count()):
+    with launcher.dispatch(_gather, [part] * ranks.count()):
         return _gather(part)
 
 

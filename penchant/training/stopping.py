@@ -12,13 +12,14 @@ from penchant.evaluation.monitors import higher_is_better
 class StopAtBest(Callback):
     """Stops once validation has stalled, and leaves the module with its best weights and buffers.
 
-    The wait grows with the run, since a slow climb is noisier from one check to the next.
+    The patience grows with the run, since late gains are small beside the noise between validations.
     The weights stay in memory, so that `penchant.fit` writes no file.
     """
 
     def __init__(self, metric: str, patience: int, min_gain: float) -> None:
         self.min_gain = min_gain
-        self.monitor, self.sign, self.patience = f"val/{metric}", 1 if higher_is_better(metric) else -1, patience
+        self.monitor, self.patience = f"val/{metric}", patience
+        self.sign = 1 if higher_is_better(metric) else -1
         self.best_epochs = self.last_gain = 0
         self.best_score = self.score_at_last_gain = -math.inf
         self.best_weights: dict[str, torch.Tensor] = {}

@@ -20,6 +20,7 @@ HISTOGRAM_VALUES = 100_000
 
 
 def show(logger: TensorBoardLogger, recommender: Recommender, settings: dict[str, Any]) -> None:
+    """Write a finished run's weight histograms, sample lists, settings, test curves and item embeddings."""
     metrics, model, writer = recommender.metrics, recommender.model, logger.experiment
     for name, weights in model.named_parameters():
         if weights.numel():
@@ -29,9 +30,9 @@ def show(logger: TensorBoardLogger, recommender: Recommender, settings: dict[str
                 metrics["epochs"],
                 bins=60,
             )
-    # Numbered, so that no user's id is left here when they are forgotten.
+    # Samples are numbered, so that no user's id remains here after `forget`.
     rows = [
-        f"| {number} | {' · '.join(map(_inert, items))} |"
+        f"| {number} | {' · '.join(map(_escaped, items))} |"
         for number, items in enumerate(samples(recommender, users=8, k=5).values(), 1)
     ]
     writer.add_text("sample recommendations", "\n".join(["| sample | items |", "|---|---|", *rows]))
@@ -49,14 +50,14 @@ def show(logger: TensorBoardLogger, recommender: Recommender, settings: dict[str
 
 
 def _log_settings(writer: Any, settings: dict[str, Any]) -> None:
-    """Without the list of columns that Lightning adds: TensorBoard would show only one run's, for every model."""
+    """Log hyperparameters without Lightning's list of columns, which would make TensorBoard show one run's only."""
     plain = {name: value if isinstance(value, int | float) else str(value) for name, value in settings.items()}
     for summary in hparams(plain, {})[1:]:
         writer.file_writer.add_summary(summary)
 
 
-def _inert(text: str) -> str:
-    """Ids and titles stay text in TensorBoard's Markdown."""
+def _escaped(text: str) -> str:
+    """Escape an id or a title, so that TensorBoard does not read it as Markdown or HTML."""
     return re.sub(r"[|*_`\[\]\\!\n]", lambda found: f"&#{ord(found[0])};", html.escape(text))
 
 

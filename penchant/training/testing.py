@@ -1,42 +1,40 @@
 """A model's test metrics, beside a simple baseline's."""
 
 import logging
-from dataclasses import replace
 from typing import Any
 
-import torch
-
 from penchant.datamodules.data.holdout import HeldOut
-from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.data.items import ItemMetadata
 from penchant.evaluation.bootstrap import intervals
 from penchant.evaluation.breakdown import breakdown
-from penchant.evaluation.content_baseline import ContentBaseline
 from penchant.evaluation.evaluator import Evaluator
-from penchant.evaluation.held_out import NOTHING_TO_TEST, counts_of, evaluator_for
+from penchant.evaluation.held_out import NOTHING_TO_TEST, evaluator_for
 from penchant.evaluation.monitors import higher_is_better
 from penchant.evaluation.settings import EvalSettings
-from penchant.kernels import moved
 from penchant.models import Model
-from penchant.models.base.cold_metrics import cold_item_metrics
 from penchant.models.base.measuring import all_metrics, scorer_for
-from penchant.models.base.picking import pick_settings
-from penchant.training.config import RunConfig
-from penchant.training.distributed import fit_on_all_ranks
-from penchant.training.fitting import Outputs, fit_model
-
-BIASES_FOR_LABELS = {"factors": 0, "item_biases": True, "given_features": False}
+from penchant.training.baselines import baseline_metrics
 
 log = logging.getLogger(__name__)
 
 
 def measured(evaluator: Evaluator, model: Model, held_out: HeldOut) -> dict[str, float]:
-    """The metrics, with their intervals."""
+    """The model's metrics on the evaluator's rows, with their 95% intervals."""
     return evaluator.measure(scorer_for(model, held_out)) | intervals(evaluator.resamples())
 
 
 def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSettings) -> dict[str, Any]:
-    """The `test` and `baseline` parts of a run's metrics, the gain between them, and the test's `groups`."""
+    """Test a model and its baseline.
+
+    Args:
+        model: The trained model.
+        held_out: The test rows.
+        val: The validation rows, on which the baseline's half-life is picked.
+        settings: The `eval.*` settings.
+
+    Returns:
+        The `test`, `baseline`, `baseline_model`, `gain`, `breakdown` and `groups` of a run's metrics, or nothing if
+        no row can be scored.
+    """
     evaluator = evaluator_for(held_out, model.data, model.feedback, model.device, settings, final=True)
     if evaluator is None:
         log.warning(f"There are no test metrics: {NOTHING_TO_TEST}.")
@@ -46,7 +44,7 @@ def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSet
     groups = {name: each[counts > 0].tolist() for name, each in {"counts": counts, **totals}.items()}
     curves = breakdown(evaluator.outcomes, held_out.rows_per_user(model.data).to(model.device), model.data.item_counts)
 
-    title, baseline = _baseline_metrics(model, held_out, val, evaluator, settings)
+    title, baseline = baseline_metrics(model, held_out, val, evaluator, settings)
     name = evaluator.monitor
     sign = 1 if higher_is_better(name) else -1
     gain = {name: sign * (results[name] - baseline[name])} if name in results else {}
@@ -56,56 +54,8 @@ def test(model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSet
     return {"test": results, **comparison, "breakdown": curves, "groups": groups}
 
 
-def _baseline_metrics(
-    model: Model, held_out: HeldOut, val: HeldOut | None, evaluator: Evaluator, settings: EvalSettings
-) -> tuple[str, dict[str, float]]:
-    """The baseline's name and metrics. Items with no rows are ranked by the content baseline."""
-    features = model.data.features("item") if model.feedback == "implicit" else None
-    content = features and ContentBaseline(model.data, features)
-    if content and held_out.among is not None:
-        return "content ridge", evaluator.measure(content) | counts_of(held_out, model.data)
-    title, strongest = _strongest_baseline(model, held_out, val, settings)
-    metrics = all_metrics(evaluator, strongest, held_out, settings)
-    if features and content:
-        metrics |= cold_item_metrics(held_out, model.data, features.described, content, settings.k[0])
-    return title, metrics
-
-
-def _strongest_baseline(
-    model: Model, held_out: HeldOut, val: HeldOut | None, settings: EvalSettings
-) -> tuple[str, Model]:
-    """Of those that suit the data, trained on the model's rows. To choose it on the test only raises the bar."""
-    data, device = replace(model.data, metadata=ItemMetadata()), model.device
-    if model.feedback != "implicit":
-        name, keywords = ("bias", {}) if model.feedback == "ratings" else ("logistic", BIASES_FOR_LABELS)
-        return "bias", _fitted(name, keywords, data)
-    names = ["popular", *["trending"] * (data.times is not None and data.calendar), *["repeat"] * data.repeats]
-    baselines = {name: _fitted(name, _picked(name, val, settings, device), data) for name in names}
-    if len(names) == 1 or not (evaluator := evaluator_for(held_out, data, "implicit", device, settings, final=False)):
-        return "popular", baselines["popular"]
-    sign = 1 if higher_is_better(evaluator.monitor) else -1
-    return max(
-        baselines.items(), key=lambda each: sign * evaluator.measure(scorer_for(each[1], held_out))[evaluator.monitor]
-    )
-
-
-def _picked(name: str, val: HeldOut | None, settings: EvalSettings, device: torch.device) -> dict[str, Any]:
-    """A baseline's half-life is picked on validation, as the model's is."""
-    if name == "popular" or val is None or val.by_fold_in:
-        return {}
-    baseline = _fitted(name, {}, moved(val.known, device))
-    evaluator = evaluator_for(val, baseline.data, "implicit", device, settings, final=False)
-    return pick_settings(baseline, {"half_life"}, evaluator, val) if evaluator else {}
-
-
-def _fitted(name: str, keywords: dict[str, Any], data: Interactions) -> Model:
-    config = RunConfig.from_keywords(name, keywords, trainer={"accelerator": data.values.device.type})
-    fit = fit_on_all_ranks if data.totals and config.model.max_epochs else fit_model  # on every rank's rows
-    return fit(config, config.datamodule.with_parts(data), None, Outputs())[0]
-
-
 def baseline_comparison(metrics: dict[str, Any]) -> str | None:
-    """What to tell the user if a model is no better than its baseline."""
+    """A warning if a run's metrics show that the model is not clearly better than its baseline, or else None."""
     if not metrics.get("gain") or metrics["model"] in (metrics["baseline_model"], "popular", "trending", "repeat"):
         return None
     name, gain = next(iter(metrics["gain"].items()))

@@ -122,7 +122,7 @@ def test_deterministic_covers_the_blending(monkeypatch):
 def test_the_doctor_names_a_wrong_kernel(monkeypatch, capsys):
     monkeypatch.setattr(doctor, "BENCHMARK_SHAPE", (60, 52, 500))
     monkeypatch.setattr(twins, "PRIMITIVES", {name: twins.PRIMITIVES[name] for name in ("forest", "group_by")})
-    assert not doctor.examine()
+    assert not doctor.print_report()
     report = " ".join(capsys.readouterr().out.split())
     assert "forest FAILED" in report and "group_by ok" in report and "gpu Pretend" in report
     assert "ials on cpu" in report and "on cuda" not in report

@@ -25,15 +25,15 @@ def test_kept_trees_predict_as_scikit_learn_does(kind, backend):
 
 @pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random"), (RATERS, "users")])
 def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, split, ratings, monkeypatch):
-    blend_rows, sizes = blending.Blending._blend_rows, []
+    blend_rows, sizes = blending.blend_rows_of, []
 
-    def watched(self, ensemble, held_out):
+    def watched(ensemble, held_out, seed):
         assert not any(pairs(member.data) & pairs(held_out.rows) for member in ensemble.listed)
         assert not pairs(ensemble.meta.data) & pairs(held_out.rows)
         sizes.append(len(held_out.rows))
-        return blend_rows(self, ensemble, held_out)
+        return blend_rows(ensemble, held_out, seed)
 
-    monkeypatch.setattr(blending.Blending, "_blend_rows", watched)
+    monkeypatch.setattr(blending, "blend_rows_of", watched)
     metrics = penchant.fit("ensemble", ratings, members=members, split=split, candidates=30, trees=30).metrics
     assert len(sizes) == (6 if split == "random" else 1)
     tested = {name: next(iter(each["test"].values())) for name, each in metrics["blends"].items() if "test" in each}

@@ -11,7 +11,7 @@ from scipy.stats import ttest_rel
 
 import penchant
 from penchant.cli import commands
-from penchant.cli.boards import boards
+from penchant.cli.leaderboards import leaderboards
 
 
 @pytest.fixture
@@ -80,7 +80,9 @@ def test_runs_with_different_splits_are_never_ranked_together(run):
     run("train", "model=itemknn", "seed=1", "data.seed=0", "model.neighbors=20", "out=runs/c")
     assert "2 tables have different splits" in run("compare", "runs")
     assert (Path("compare.png")).read_bytes().startswith(b"\x89PNG")
-    found = [[entry.runs[0].folder.name for entry in board.entries] for board in boards([Path("runs")])]
+    found = [
+        [entry.runs[0].folder.name for entry in leaderboard.entries] for leaderboard in leaderboards([Path("runs")])
+    ]
     assert found == [["c", "a"], ["b"]]
 
 

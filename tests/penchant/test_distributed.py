@@ -132,7 +132,7 @@ class TestThreeRanks:
             patch.setenv("GLOO_SOCKET_IFNAME", "elsewhere0")  # ranks on one machine must not heed it
             for name in ("NCCL_SOCKET_IFNAME", "OMP_NUM_THREADS"):
                 patch.setenv(name, os.environ.get(name, "2"))  # so that what the launcher sets is undone
-            with launcher.assembled(3, 1, torch.device("cpu")):
+            with launcher.start_ranks(3, 1, torch.device("cpu")):
                 yield
 
     @pytest.fixture
@@ -261,7 +261,7 @@ def test_a_users_model_under_ddp_stops_at_a_signal_and_resumes(capfd):
 
 
 def test_a_job_ends_when_a_rank_dies_and_resumes_under_torchrun(monkeypatch, capfd):
-    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     settings = "model=bpr", "model.factors=8", "epochs=30", "data.path=plays.csv", "trainer.accelerator=cpu"
     assert exit_codes(*settings, "out=run", before=signalling(signal.SIGKILL, [1], 5)) == [1, -signal.SIGKILL]
     assert "Another rank has died" in capfd.readouterr().err

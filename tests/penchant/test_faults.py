@@ -82,7 +82,7 @@ ENSEMBLE = "model=ensemble model.members=[{model:ials,factors:8},{model:bpr,fact
 
 @pytest.mark.parametrize("settings", ["model=bpr model.factors=8 trainer.max_epochs=40", ENSEMBLE])
 def test_kills_at_random_moments_change_nothing_and_lose_an_epoch_at_most(start, settings, monkeypatch):
-    monkeypatch.setattr(checkpoints, "SECONDS", 0)
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     monkeypatch.setattr("penchant.training.tensorboard.show", lambda *_: None)
     assert ended(start(*settings.split(), "out=whole", before=count_epochs)) == 0
     needed, draws, kills = epochs_begun(), random.Random(0), 4

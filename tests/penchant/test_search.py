@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from penchant.cli.boards import boards
+from penchant.cli.leaderboards import leaderboards
 from penchant.cli.train import main
 from penchant.conf.defaults import CONF
 from penchant.training import search
@@ -73,5 +73,5 @@ def test_the_ends_of_each_search_space_are_valid(name):
 def test_compare_prefers_the_tested_run_of_a_trial(train, tmp_path):
     train("-m", "sweep=optuna", "sweep.trials=1", "out=runs/a")
     train("out=runs/b")
-    [board] = boards([tmp_path / "runs"])
-    assert [run.folder for entry in board.entries for run in entry.runs] == [tmp_path / "runs/b"]
+    [leaderboard] = leaderboards([tmp_path / "runs"])
+    assert [run.folder for entry in leaderboard.entries for run in entry.runs] == [tmp_path / "runs/b"]

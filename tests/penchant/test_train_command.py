@@ -73,7 +73,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(train, monkeypatch, listens, stag
     start_epoch = BPR.on_train_epoch_start
     train("model=bpr", "out=whole")
     with monkeypatch.context() as patch, pytest.raises(SystemExit):
-        patch.setattr(checkpoints, "SECONDS", 0)
+        patch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
         patch.setattr(BPR, "on_train_epoch_start", interrupt)
         train("model=bpr", "out=broken")
     with pytest.raises(SystemExit, match="other data or settings"):

@@ -40,13 +40,13 @@ class Run:
 
     @property
     def monitor(self) -> str:
-        """A run that does not name it has it first among its figures."""
+        """The metric that picked the epoch. In an older run that does not name it, it is the first one listed."""
         return self.metrics.get("eval", {}).get("monitor") or next(
             iter(self.metrics.get("val") or self.metrics["test"])
         )
 
     def rows(self, part: str) -> str | None:
-        """The same for two runs only if that part of their splits is. Without a fingerprint, the settings stand in."""
+        """A key that is equal for two runs only if their "val" or "test" rows are. Older runs use their settings."""
         if part not in self.metrics:
             return None
         data = self.config["data"]
@@ -57,7 +57,7 @@ class Run:
 
     @property
     def settings(self) -> str:
-        """All but the seeds and the fold."""
+        """A key of all the run's settings but the seeds and the fold."""
         config, data = self.config, self.config["data"] | {"fold": None, "seed": None}
         refit = config["refit"] and data["test_path"] is not None  # which changes the model that is tested
         chosen = [self.metrics["model"], config["model"], config["epochs"], self.monitor, data, refit]
@@ -104,7 +104,7 @@ class PairedTest(NamedTuple):
 
 
 @dataclass
-class Board:
+class Leaderboard:
     """Entries on the same splits, best first by the first of `metrics`."""
 
     entries: list[Entry]
@@ -119,7 +119,7 @@ class Board:
 
     @property
     def ranked_by(self) -> str:
-        """Validation, wherever all entries share one."""
+        """The part that ranks the entries: "val" if they all have the same validation rows, or else "test"."""
         shared = len({entry.splits("val") for entry in self.entries}) == 1
         return "val" if shared and all(entry.values("val", self.metrics[0]) for entry in self.entries) else "test"
 
@@ -139,7 +139,7 @@ class Board:
 
     @cached_property
     def tests(self) -> dict[tuple[Entry, Entry, str], PairedTest]:
-        """Of every two entries on every metric. They are corrected together, since any entry might have come first."""
+        """Paired tests of every two entries on every metric, corrected together, since any might have come first."""
         p_values = {}
         for metric in self.metrics:
             totals = {entry: found for entry in self.entries if (found := entry.group_totals(metric))}
@@ -172,7 +172,7 @@ def _label(entry: Entry, same_model: list[Entry]) -> str:
 
 
 def _entries(paths: list[Path]) -> list[Entry]:
-    """Those that were tested come first."""
+    """The runs under the paths, grouped into entries. Tested entries come first."""
     folders: dict[Path, Path] = {}
     for path in paths:
         if not (files := sorted(path.expanduser().rglob("metrics.json"))):
@@ -193,15 +193,18 @@ def _entries(paths: list[Path]) -> list[Entry]:
     return list(entries.values())
 
 
-def boards(paths: list[Path], metrics: list[str] | None = None) -> list[Board]:
-    """The runs in some folders, apart for each set of splits, since figures compare only on the same rows.
+def leaderboards(paths: list[Path], metrics: list[str] | None = None) -> list[Leaderboard]:
+    """Sort finished runs into leaderboards. Metrics compare only on the same rows, so each split has its own.
 
     Args:
         paths: Run folders, or folders of them.
         metrics: What to show, of which the first ranks the runs. By default, the one that most runs monitored.
+
+    Returns:
+        A leaderboard for each set of splits.
     """
     grouped: dict[frozenset[str | None], list[Entry]] = defaultdict(list)
-    by_validation: dict[frozenset[str | None], frozenset[str | None]] = {}  # an untested entry joins those beside it
+    by_validation: dict[frozenset[str | None], frozenset[str | None]] = {}  # untested entries join by this
     for entry in _entries(paths):
         val, test = entry.splits("val"), entry.splits("test")
         by_validation.setdefault(val, val if None in test else test)
@@ -213,5 +216,5 @@ def boards(paths: list[Path], metrics: list[str] | None = None) -> list[Board]:
         for name in set(metrics or []) - known:
             raise InputError(f"The run in {runs[0].folder} has no metric {name}. {suggest(name, known)}")
         [(usual, _)] = Counter(run.monitor for run in runs).most_common(1)
-        found.append(Board(entries, list(dict.fromkeys(metrics or [usual]))))
+        found.append(Leaderboard(entries, list(dict.fromkeys(metrics or [usual]))))
     return found

@@ -7,18 +7,16 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.dataset import Needs
-from penchant.kernels import Sparse
-from penchant.models.base.abilities import Parts
 from penchant.models.base.fading import faded_counts, in_time_units
 from penchant.models.base.fallback import trending_or_popular
 from penchant.models.base.model import Model
 from penchant.models.base.time_settings import Choices, usual_half_lives
-from penchant.models.base.votes import ItemMatrix, Votes
+from penchant.models.base.votes import ItemMatrix, ScoresByVotes, Votes
 
 TIE_BREAK = 1e-3
 
 
-class Repeat(Model, name="repeat"):
+class Repeat(ScoresByVotes, Model, name="repeat"):
     """score(u, i) = Σ 0.5^(age / half_life) over the user's own events of the item, aged from their last event.
 
     What is trending breaks ties, and fills a short list. With no times, the score is the pair's value.
@@ -54,18 +52,6 @@ class Repeat(Model, name="repeat"):
         return faded_counts(
             data, in_time_units(half_life, data) if half_life else torch.inf, None, since_users_last=True
         )
-
-    def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.votes.score(users, items)
-
-    def score_all(self, users: Tensor) -> Tensor:
-        return self.votes.score_all(users)
-
-    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.votes.top_k(users, k, seen, allowed)
-
-    def explain(self, user: int, item: int, time: float | None) -> Parts:
-        return self.votes.explain(user, item)
 
     def fold_in(self, new_users: Self) -> None:
         """Users have no weights, so this only shares what is trending."""

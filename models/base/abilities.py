@@ -1,4 +1,4 @@
-"""What a model may offer beyond `score`. It has an ability if it has the method; there is nothing to inherit."""
+"""What a model may offer beyond `score`. A model has an ability if it has the method; there is nothing to inherit."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
@@ -11,7 +11,7 @@ from penchant.models.base.votes import ItemMatrix
 from penchant.models.terms.base import Reach
 
 type Side = Literal["user", "item"]
-type Parts = dict[str | int, float]  # of a score, by name or by an item in the user's history
+type Parts = dict[str | int, float]  # the parts of a score, keyed by a name or by an item of the user's history
 
 
 class Vectors(NamedTuple):
@@ -112,10 +112,12 @@ class Describes(Protocol):
 
 
 def described_by(model: object, side: Side) -> Tensor | None:
+    """A mask of the users or items that the model can score from features, or None if it uses none."""
     return model.described(side) if isinstance(model, Describes) else None
 
 
 def embeddings_of(model: object, side: Side) -> Tensor | None:
+    """The model's user or item embeddings, or None if it has none."""
     return model.embeddings(side) if isinstance(model, Embeddings) else None
 
 

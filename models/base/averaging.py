@@ -7,11 +7,11 @@ from lightning import Callback, Trainer
 from torch import Tensor
 
 RECENCY = 8  # epoch t gets a share RECENCY / (t + RECENCY), so the average spans about the last eighth of the run
-WARM_RECENCY = 1  # an update is short and starts near its end, so all its epochs count alike
+WARM_RECENCY = 1  # an update is short and starts near the optimum, so all its epochs count alike
 
 
 class Averaging(Callback):
-    """With `model.averaging`, validation, checkpoints and the trained model have the average.
+    """With `model.averaging`, swaps the averaged weights in for validation, checkpoints and the trained model.
 
     Lightning's `WeightAveraging` would copy the model's data too.
     """

@@ -107,7 +107,7 @@ class FeatureDescent(RatingModel):
         return (self.user_biases[:0], self.user_factors[:0], self.user_factors[:0]), 0.0
 
     def examples_of(self, batch: Ratings) -> tuple[Features, Tensor, Tensor]:
-        """Features, where each of the batch's ratings is among them, and their targets."""
+        """The kernel's inputs for a batch: the features, each rating's index in them, and the targets."""
         return Features(), batch.entries, self.targets
 
     def fused_step(self, batch: Ratings) -> float | Tensor:
@@ -140,7 +140,10 @@ class FeatureDescent(RatingModel):
         return mean, noise / variance.clamp(min=1e-6)
 
     def fold_in(self, new_users: Self) -> None:
-        """The most likely factors and bias under `user_prior`. Early stopping shrank the others more than λ says."""
+        """Fit new users' most likely factors and bias under `user_prior`.
+
+        λ alone would shrink them too little, since early stopping also shrank the trained users.
+        """
         data, (mean, precision) = new_users.data, self.user_prior
         rest, user_side, item_side = new_users.sides(data.seen.rows, data.seen.indices, data.times)
         partners, targets = pad(item_side, (0, 1), value=1), self.scale.targets(data.values)

@@ -42,7 +42,7 @@ class FactorModel(Model):
 
 
 def explain_by_history(vectors: Vectors, positives: kernels.Sparse, user: int, item: int) -> Parts:
-    """An inner product, shared out among the user's positives by a ridge fit."""
+    """Split a score among the user's positives, by a ridge fit."""
     history = positives.indices[slice(*positives.indptr[user : user + 2].tolist())]
     users, items, *_ = vectors
     problem = users[user], items[item], history, items[history], users.mean(0)

@@ -1,4 +1,4 @@
-"""Counts in which an event of age t counts 0.5^(t / half-life).
+"""Time-decayed counts, in which an event of age t counts 0.5^(t / half-life).
 
 A half-life is in seconds for data with dates, and in positions for sequences. `time` is the moment to count up to.
 """
@@ -9,12 +9,12 @@ from torch import Tensor
 from penchant.datamodules.data.durations import DAY, seconds_in
 from penchant.datamodules.data.interactions import Interactions
 
-MAX_HALVINGS = 40  # past this a float32 product would be subnormal, and slow
+MAX_HALF_LIVES = 40  # past this a float32 product would be subnormal, and slow
 SAMPLE = 50_000
 
 
 def in_time_units(half_life: float | str, data: Interactions) -> float:
-    """A setting such as 30d. A plain number is in days, or in positions."""
+    """Convert a half-life such as "30d" to seconds. A plain number is in days or, for sequences, in positions."""
     return seconds_in(half_life) if isinstance(half_life, str) else half_life * (DAY if data.calendar else 1)
 
 
@@ -26,21 +26,21 @@ def latest_time(data: Interactions) -> float:
 
 
 def span_in_days(data: Interactions) -> float:
-    """Of all but the earliest and the latest 1% of the pairs."""
+    """The days that the data covers, without the earliest and the latest 1% of the pairs."""
     assert data.times is not None
     times = data.times[:: len(data) // SAMPLE + 1]
     return max(float(times.quantile(times.new_tensor([0.01, 0.99])).diff()), 1) / DAY
 
 
 def fade(ages: Tensor, half_life: float) -> Tensor:
-    return (ages / -half_life).float().clamp_(-MAX_HALVINGS, 0).exp2_()
+    return (ages / -half_life).float().clamp_(-MAX_HALF_LIVES, 0).exp2_()
 
 
 def fade_after_the_end(data: Interactions, half_life: float, time: float | None) -> float:
     """How much more everything has faded at a time after the end of the data."""
     if time is None or not data.calendar:
         return 1
-    return 0.5 ** min(max(time - latest_time(data), 0) / half_life, MAX_HALVINGS)
+    return 0.5 ** min(max(time - latest_time(data), 0) / half_life, MAX_HALF_LIVES)
 
 
 def faded_counts(data: Interactions, half_life: float, time: float | None, since_users_last: bool) -> Tensor:

@@ -11,7 +11,7 @@ PRIOR_RATINGS = 5  # a mean starts from this many ratings at the overall mean
 
 
 def trending_or_popular(data: Interactions, settings: TimeSettings, time: float | None = None) -> tuple[str, Tensor]:
-    """The name of the best list for a stranger, and each item's score in it."""
+    """The name of the list for unknown users, "trending" or "popular", and each item's score in it."""
     if data.times is None or not data.calendar or settings.trend is False:
         return "popular", data.popularity
     return "trending", recent_popularity(data, settings.recent_half_life(data), time)
@@ -35,7 +35,7 @@ class Fallback:
         self.user_scores = (prior + data.seen.sum_rows(data.values)) / (PRIOR_RATINGS + data.seen.counts)
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
-        """An unknown id is −1."""
+        """The fallback score of each pair. An unknown user or item is given as −1."""
         return torch.where(
             items >= 0, self.item_scores[items], torch.where(users >= 0, self.user_scores[users], self.default)
         )

@@ -83,7 +83,7 @@ class Hooks(LightningModule):
 
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         model, trainer = self._model, self.trainer
-        if not model.max_epochs:  # it was complete once it had its data
+        if not model.max_epochs:  # a model such as `popular` has nothing to train
             trainer.should_stop = True
             return None
         if model.fused:
@@ -113,7 +113,7 @@ class Hooks(LightningModule):
         self._log_by_epoch({"train/loss": loss})
 
     def _log_by_epoch(self, metrics: dict[str, float]) -> None:
-        """`self.log` takes longer than a whole epoch on small data, so this goes straight to callbacks and loggers."""
+        """Pass metrics straight to callbacks and loggers. `self.log` takes longer than a whole epoch on small data."""
         self.trainer.callback_metrics.update(
             {name: torch.tensor(value, device="cpu") for name, value in metrics.items()}
         )
@@ -148,12 +148,12 @@ class Hooks(LightningModule):
             self.trainer.progress_bar_metrics[f"val/{evaluator.monitor}"] = measured[evaluator.monitor]
 
     def _pick_settings_if_due(self, evaluator: Evaluator) -> None:
-        """In a fit, after epochs 1, 2, 4, 8 and so on, so that the cost stays small and checkpoints have the values."""
-        if (
-            self.trainer.state.fn == "fit"
-            and not self.trainer.sanity_checking
-            and self.current_epoch >= self._next_pick
-        ):
+        """Pick settings such as `half_life` after epochs 1, 2, 4, 8 and so on.
+
+        That keeps the cost small, and gives checkpoints the values.
+        """
+        is_fitting = self.trainer.state.fn == "fit" and not self.trainer.sanity_checking
+        if is_fitting and self.current_epoch >= self._next_pick:
             self._next_pick = 2 * self.current_epoch + 1
             pick_settings(self._model, self._model.open_settings, evaluator, self._datamodule.val)
 

@@ -8,13 +8,11 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
-from penchant.kernels import Sparse
-from penchant.models.base.abilities import Parts
 from penchant.models.base.model import Model
-from penchant.models.base.votes import ItemMatrix, Votes
+from penchant.models.base.votes import ItemMatrix, ScoresByVotes, Votes
 
 
-class ItemItemModel(Model):
+class ItemItemModel(ScoresByVotes, Model):
     """score(u, i) = Σ B_ji over the items j that are among u's positives. Users have no weights of their own.
 
     A subclass's `initialize` keeps k entries of each column i of B: the j in `neighbors`, and B_ji in `similarities`.
@@ -66,19 +64,7 @@ class ItemItemModel(Model):
     def votes(self) -> Votes:
         return Votes(self.item_matrix, self.data.positives)
 
-    def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.votes.score(users, items)
-
-    def score_all(self, users: Tensor) -> Tensor:
-        return self.votes.score_all(users)
-
-    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
-        return self.votes.top_k(users, k, seen, allowed)
-
     def nearest_items(self, item: int) -> tuple[Tensor, Tensor]:
         [ratios] = self.popularity_ratios(slice(item, item + 1))
         similarities, order = (self.similarities[item] / ratios).sort(descending=True, stable=True)
         return self.neighbors[item][order][similarities > 0], similarities[similarities > 0]
-
-    def explain(self, user: int, item: int, time: float | None) -> Parts:
-        return self.votes.explain(user, item)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
-    """The model shares the weights' memory. Tensors that `initialize` would have sized take the given sizes."""
+    """Give a model weights without copying them. A tensor that `build` left empty takes the given size."""
     ours = model.state_dict(keep_vars=True)
     ours = {name: each for name, each in ours.items() if each.numel() or name in weights}  # an older file lacks some
     if ours.keys() != weights.keys():
@@ -31,7 +31,17 @@ def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
 def restored[Kind: Model](
     kind: type[Kind], data: Interactions, settings: Mapping[str, Any], weights: dict[str, Tensor]
 ) -> Kind:
-    """A trained model, from what a model file holds."""
+    """Rebuild a trained model from what a model file holds.
+
+    Args:
+        kind: The model's class.
+        data: Its training rows.
+        settings: Its `model.*` settings.
+        weights: Its state dict, whose memory the model shares.
+
+    Returns:
+        The model, in eval mode.
+    """
     with torch.random.fork_rng(devices=[]):
         model = kind(**settings).attach(data).eval()
     take_weights(model, weights)
@@ -39,7 +49,16 @@ def restored[Kind: Model](
 
 
 def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None) -> Kind:
-    """The same item weights, shared, for the users of `data`: the `kept` ones, or given None new ones at zero."""
+    """Make a model for other users that shares this one's item weights.
+
+    Args:
+        model: The trained model.
+        data: The rows of the other users.
+        kept: Their numbers in `model`, whose weights they keep. With None they are new, and start at zero.
+
+    Returns:
+        The new model, on the same device.
+    """
     with torch.random.fork_rng(devices=[]):
         other = model.for_other_users(data).eval()
     weights = model.weights_for(kept, data.user_count)
@@ -51,21 +70,23 @@ def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None)
 
 
 def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
-    """A model of just the users of `data`, fitted to it with the items held still."""
+    """Fit new users to their rows, with the item weights fixed.
+
+    Args:
+        model: A trained model that has `fold_in`.
+        data: The new users' rows.
+
+    Returns:
+        A model of just those users.
+    """
     if not isinstance(model, FoldIn):
         raise cannot(model.feedback, "serve new users from their history")
     known, contexts = model.data.user_features, model.data.contexts
     if contexts is not None and data.contexts is None:
         data = replace(data, contexts=contexts.new_full((len(data), contexts.shape[1]), -1))
-    fresh = for_users(
-        model,
-        replace(
-            moved(data, model.device).with_context_of(model.data),
-            unlabeled=data.unlabeled,
-            user_features=moved(data.user_features, model.device) or (known and known.blank(data.user_count)),
-        ),
-        None,
-    )
+    features = moved(data.user_features, model.device) or (known and known.blank(data.user_count))
+    rows = moved(data, model.device).with_context_of(model.data)
+    fresh = for_users(model, replace(rows, unlabeled=data.unlabeled, user_features=features), None)
     with torch.no_grad():
         if len(data):
             model.fold_in(fresh)
@@ -73,16 +94,22 @@ def folded_in[Kind: Model](model: Kind, data: Interactions) -> Kind:
 
 
 def with_history[Kind: Model](model: Kind, data: Interactions) -> Kind:
-    """A copy that also knows later rows of the same users and items, without training on them.
+    """Add later rows to the users' histories, without training on them.
 
-    Users whose first rows these are get their weights by fold-in, as do all users with more rows where that is exact.
+    Users who had no rows before are folded in. If fold-in is exact, so is every user who has new rows.
+
+    Args:
+        model: The trained model.
+        data: Its rows and the later ones, of the same users and items.
+
+    Returns:
+        A copy of the model, or the model itself if no row is new.
     """
     if _row_counts(data) == _row_counts(model.data):
         return model
     data, before = moved(data, model.device), model.data.seen.counts
-    if not isinstance(model, FoldIn) and any(
-        len(weights) == len(before) for weights in model.parameters() if weights.dim()
-    ):
+    has_user_weights = any(len(weights) == len(before) for weights in model.parameters() if weights.dim())
+    if has_user_weights and not isinstance(model, FoldIn):
         data = data.where((before > 0)[data.seen.rows])  # the others have no trained weights, and stay unknown
     later = for_users(model, data, torch.arange(data.user_count, device=model.device))
     later.source, changed = model.source, data.seen.counts > before

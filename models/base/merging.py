@@ -13,7 +13,7 @@ SETTLING = 0.02  # about the share of the way to its best value that one SGD ste
 
 
 def merge(table: Tensor, rows: Tensor, before: Tensor, steps: Tensor | None) -> None:
-    """Bring those rows of the table, and `before`, to what all ranks' changes since `before` come to.
+    """Combine all ranks' changes to `table[rows]` since `before`, and write the result to both.
 
     Only rows that some rank changed are sent. Independent changes add up. But when each rank has already moved a
     popular row to where it belongs, their sum overshoots, so it is scaled by Σ‖δ‖² / ‖Σδ‖²: down to their mean if
@@ -32,7 +32,7 @@ def merge(table: Tensor, rows: Tensor, before: Tensor, steps: Tensor | None) -> 
 
 
 class Merging(Callback):
-    """Ranks may have unequal numbers of batches, so merges fall at equal shares of the epoch."""
+    """Merges the ranks' weights at equal fractions of an epoch, since they may have unequal numbers of batches."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
         self.tables = []

@@ -52,14 +52,14 @@ class Model(Hooks):
     # `fused_step(batch)` takes one step on `loss` in place, at `self.learning_rate`, and returns the batch's loss.
     fused_step: Callable[[Any], float | Tensor] | None = None
     kernel_has_learning_rate = True
-    handles_time = False  # or else the ranker adds recency and trend to its scores
+    handles_time = False  # if false, `Ranker` adds recency and trend to the scores
     has_exact_fold_in = False  # whether fold-in gives a user the very weights that training would
 
-    default_epochs = 30  # with nothing to validate on
+    default_epochs = 30  # used when there is nothing to validate on
     max_epochs = 1000  # 0 for a model that is complete after `initialize`
     patience = 30  # epochs without a gain before training stops
     min_gain = 0.0005  # relative; a smaller gain is kept, but does not restart the patience
-    stops_early = True  # or else more epochs never hurt, and it trains `default_epochs`
+    stops_early = True  # false if more epochs never hurt; it then trains for `default_epochs`
     update_share = 1 / 8  # an update trains for this share of the first training's epochs
 
     # How ranks share a fused kernel's work: each solves its own rows, or each descends and they merge their changes.
@@ -81,7 +81,7 @@ class Model(Hooks):
         self.settings = checked(self.Settings, overridden(subclassing.default_settings(type(self)), settings), "model.")
         self.source: Source | None = None  # the ids, once a datamodule or a checkpoint has given them
         self.is_warm_started = False
-        self.open_settings = {name for name, value in self.settings if value is None}  # which validation may pick
+        self.open_settings = {name for name, value in self.settings if value is None}  # validation picks these
         if self.fused and self.fused_step is None:
             raise InputError(f"{self.name} has no fused kernel for its own score and loss. Set model.optimizer=adam.")
 
@@ -102,11 +102,11 @@ class Model(Hooks):
         raise NotImplementedError
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
-        """Values, in order, for the settings left at null. They may depend on the data and on earlier ones."""
+        """Yield (name, value) for the settings to fill in if null. A value may depend on the data and earlier ones."""
         yield "learning_rate", 0.005
 
     def validation_choices(self) -> Choices:
-        """Values to try on validation, in order, for null settings that act after training."""
+        """Yield (name, values to try on validation) for null settings that act after training, such as `half_life`."""
         if self.feedback == "implicit" and not self.handles_time and self.data.times is not None:
             yield from self.settings.time_choices(self.data, can_fade(self))
 
@@ -135,18 +135,18 @@ class Model(Hooks):
         return 2 if self.fused else 30
 
     def training_bytes(self, data: Interactions) -> int:
-        """What training on that data holds, besides the matrix and a row of factors for each user and item."""
+        """The memory that training needs, besides the matrix and a row of factors for each user and item."""
         return 0
 
     # Which weights belong to whom, for `update`, `forget`, fold-in and distributed training.
 
     def warm_start(self, old: Self) -> None:
-        """`initialize`, and then take over what a model with fewer users and items has learnt."""
+        """Initialize for an update, and then copy the weights of `old`, which may have fewer users and items."""
         self.initialize()
         copy_rows(old.state_dict(), self)
 
     def weights_for(self, kept: Tensor | None, users: int) -> dict[str, Tensor]:
-        """The state with only the `kept` users, or given None with that many new ones at zero."""
+        """The state dict with only the `kept` users or, if that is None, with `users` new users at zero."""
         weights = self.state_dict()
         for name in self.user_tables:
             table = weights[name]
@@ -191,7 +191,7 @@ class Model(Hooks):
         return self.to(device)
 
     def change_settings(self, values: Mapping[str, Any]) -> None:
-        """For settings that act after training."""
+        """Change settings that act after training, such as `half_life`."""
         self.settings = self.settings.model_copy(update=values)
         self.hparams.update(values)
         if self.handles_time:  # for any other model only a new `Ranker` reads them
@@ -200,10 +200,9 @@ class Model(Hooks):
     def clear_caches(self) -> None:
         """Drop every `cached_property`, since the weights or the rows that it came from have changed."""
         for module in self.modules():
-            for name in [
-                name for name in vars(module) if isinstance(getattr(type(module), name, None), cached_property)
-            ]:
-                delattr(module, name)
+            for name in list(vars(module)):
+                if isinstance(getattr(type(module), name, None), cached_property):
+                    delattr(module, name)
 
     def setup(self, stage: str) -> None:
         datamodule, device = self._datamodule, self.trainer.strategy.root_device
@@ -264,7 +263,7 @@ class Model(Hooks):
 
 
 def copy_rows(weights: Mapping[str, Tensor], model: Model) -> None:
-    """Each of the weights goes into the first rows of the model's tensor of that name."""
+    """Copy each tensor of `weights` into the first rows of the model's tensor of that name."""
     ours = model.state_dict()
     for name, tensor in weights.items():
         (ours[name][: len(tensor)] if tensor.dim() else ours[name]).copy_(tensor)

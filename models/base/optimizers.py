@@ -50,7 +50,7 @@ def make_optimizer(name: str, parameters: Iterable[nn.Parameter], learning_rate:
 
 
 def refuse_what_a_kernel_ignores(trainer: Trainer, has_learning_rate: bool) -> None:
-    """These options act on gradients, which a fused kernel never stores."""
+    """Raise for Trainer options that a fused kernel would ignore. Most act on gradients, which it never stores."""
     unusable = {
         "gradient_clip_val": trainer.gradient_clip_val,
         "accumulate_grad_batches": trainer.accumulate_grad_batches > 1,

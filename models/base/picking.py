@@ -15,7 +15,17 @@ MIN_GAIN = 0.003  # relative; for less, the earlier and simpler value stays
 
 
 def pick_settings(model: Model, names: Collection[str], evaluator: Evaluator, val: HeldOut | None) -> dict[str, Any]:
-    """Give the model the best of its `validation_choices` for the named settings, and return those values."""
+    """Try values of each setting in turn, and leave the model with the best.
+
+    Args:
+        model: A trained model, whose `validation_choices` gives the values.
+        names: The settings that may be picked.
+        evaluator: Measures the model on `val`.
+        val: The validation rows.
+
+    Returns:
+        The value of each setting that was tried, or None where no value helped.
+    """
     sign, scores = 1 if higher_is_better(evaluator.monitor) else -1, {}
 
     def score(values: dict[str, Any]) -> float:

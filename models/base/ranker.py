@@ -24,7 +24,7 @@ USERS_AT_ONCE = 128
 
 
 class Ranker:
-    """Keeps the model's vectors between calls, so make a new one after the weights change.
+    """Scores and ranks with a model. It caches the model's vectors, so make a new one after the weights change.
 
     `time` is the moment that lists are for, in Unix seconds.
     """
@@ -34,13 +34,13 @@ class Ranker:
         self._later: Ranker | None = None
 
     def at(self, time: float) -> Ranker:
-        """The last one is kept, for repeated calls at one moment."""
+        """A ranker for another time. The last one is cached, for repeated calls at one moment."""
         ranker = self._later if self._later and self._later.time == time else Ranker(self.model, time)
         self._later = ranker
         return ranker
 
     def with_users_of(self, model: Model) -> Ranker:
-        """For a model that shares this one's item weights."""
+        """A ranker of a model that shares this one's item weights, which reuses the cached item side."""
         return Ranker(model, self.time, self)
 
     @cached_property
@@ -100,8 +100,8 @@ class Ranker:
         _, [rows] = kernels.group_by(users[rows], self.model.data.user_count, rows)  # a user's work is then shared
         for part in rows.split(FLOATS_AT_ONCE // max(self.model.width, 32) + 1):
             pairs = users.index_select(0, part), items.index_select(0, part)
-            circumstances = (None if each is None else each[part] for each in (times, contexts))
-            scores.index_copy_(0, part, self._score(*pairs, *circumstances).float())
+            extras = (None if each is None else each[part] for each in (times, contexts))
+            scores.index_copy_(0, part, self._score(*pairs, *extras).float())
         return scores
 
     def _score(self, users: Tensor, items: Tensor, times: Tensor | None, contexts: Tensor | None) -> Tensor:
@@ -119,7 +119,7 @@ class Ranker:
 
     @torch.no_grad()
     def score_all(self, users: Tensor) -> Tensor:
-        """(users,) → (users, items)"""
+        """Every item's score for each user: (users,) → (users, items)."""
         if isinstance(self.scorer, abilities.DenseScores) and (scores := self.scorer.score_all(users)) is not None:
             return scores
         vectors = self.vectors
@@ -134,7 +134,17 @@ class Ranker:
         return self._linked(vectors.users[users] @ vectors.items.T + rest, users)
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Each user's best unseen items and their scores, the lower id first in a tie, padded with item −1."""
+        """Find each user's best items. In a tie the lower item number comes first.
+
+        Args:
+            users: The users' numbers.
+            k: The length of a list.
+            seen: For every user of the model, the items to leave out.
+            allowed: A mask of the only items to list.
+
+        Returns:
+            The items and their scores, each (users, k). A short list is padded with item −1.
+        """
         with torch.no_grad():
             if isinstance(self.scorer, abilities.TopK) and (lists := self.scorer.top_k(users, k, seen, allowed)):
                 return lists
@@ -159,11 +169,9 @@ class Ranker:
     def _rescored(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
         """Score in full only the items that pair terms reach, and the best of the rest by their inner product."""
         assert self.vectors is not None and self.vectors.pair_terms is not None and self._reach is not None
-        history, excluded, places = (
-            self.model.data.seen.take(users)[0],
-            seen.take(users)[0],
-            torch.arange(len(users), device=users.device),
-        )
+        history = self.model.data.seen.take(users)[0]
+        excluded = seen.take(users)[0]
+        places = torch.arange(len(users), device=users.device)
         reached, _ = self._reach.items.take(history.indices)
         owners, items = history.rows[reached.rows], reached.indices
         skipped = Sparse.from_pairs(

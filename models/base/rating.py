@@ -98,7 +98,7 @@ class RatingModel(FactorModel):
         return features.described if features and f"{side}_features" in self.space.terms else None
 
     def fit_scale(self, limits: tuple[float, float] | None = None, centred: bool = True) -> None:
-        """`limits` are the range of a sigmoid, if that is not the ratings'. Unless `centred`, z has no μ."""
+        """Fit `scale` to the ratings. `limits` replaces their range under a sigmoid. Unless `centred`, z has no μ."""
         self.scale.fit(self.data.typical_values, limits, centred)
         if not self.settings.standardize:
             self.scale.as_given()
@@ -136,7 +136,7 @@ class RatingModel(FactorModel):
     def sides(
         self, users: Tensor, items: Tensor, times: Tensor | None, terms: int | None = None
     ) -> tuple[Tensor, Tensor, Tensor]:
-        """For each pair, z = the first + the second · the third. With `terms`, only that many of the terms count."""
+        """(rest, p, q) for each pair, such that z = rest + p·q. With `terms`, only that many of the terms count."""
         biases = self.scale.offset + self.user_biases.index_select(0, users) + self.item_biases.index_select(0, items)
         p, q = self.user_factors.index_select(0, users), self.item_factors.index_select(0, items)
         if not self.space.listed:

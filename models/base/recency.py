@@ -1,9 +1,9 @@
 """Recency and trend, for any ranking model:
 
-    score(u, i) = lift_i^trend · taste(u, i) + trend_weight · (a typical score) · √(recent_i / that of the top items)
+    score(u, i) = lift_i^trend · base(u, i) + trend_weight · (a typical score) · √(recent_i / that of the top items)
 
 `recent_i` is the item's faded count, and `lift_i` is its share of recent events over its share of all events.
-`taste` is the model's own score, with `RECENT_SHARE` of the user's side replaced by their faded history.
+`base` is the model's own score, with `RECENT_SHARE` of the user's side replaced by their faded history.
 Each class here keeps the fast route to top-k that its kind of model has.
 """
 
@@ -18,7 +18,7 @@ from penchant.errors import InputError
 from penchant.models.base import abilities
 from penchant.models.base.abilities import Parts, Vectors
 from penchant.models.base.fading import fade_after_the_end, faded_counts, in_time_units, recent_popularity
-from penchant.models.base.votes import Votes
+from penchant.models.base.votes import ScoresByVotes, Votes
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
@@ -43,8 +43,13 @@ def with_time(model: Model, vectors: Vectors | None, time: float | None, trained
     """The model's scores with recency and trend, as of a time or else of the end of the data.
 
     Args:
+        model: A trained ranking model.
         vectors: The model's own, if it has any.
-        trained: For a model of new users, the result for the model that was trained, whose item side it shares.
+        time: The moment to score at, in Unix seconds.
+        trained: If `model` is of folded-in users, this function's result for the model that was trained.
+
+    Returns:
+        A wrapper with the model's scoring methods.
     """
     if isinstance(model, abilities.ItemItem):
         return TimedVotes(model, time, trained)
@@ -85,7 +90,7 @@ class TimedScores:
         return Trend(lifts ** float(settings.trend or 0), bonuses)
 
     def _typical_score(self) -> Tensor:
-        """Of a positive, so that `trend_weight` means about the same for every model."""
+        """The mean size of a positive's score, so that `trend_weight` means about the same for every model."""
         positives = self.data.positives
         entries = torch.arange(
             0, len(positives.indices), len(positives.indices) // SCORED_PAIRS + 1, device=self.model.device
@@ -102,7 +107,7 @@ class TimedScores:
 
     @cached_property
     def history_weights(self) -> Tensor:
-        """One for each positive. The root keeps a staple from drowning out the rest of a history."""
+        """A faded count for each positive. The square root keeps a much-repeated item from outweighing the rest."""
         counts = faded_counts(self.data, self.half_life, self.time, since_users_last=True)
         return counts.sqrt_() if self.data.calendar else counts
 
@@ -114,12 +119,12 @@ class TimedScores:
         return None if scores is None else scores * self.trend.scales + self.trend.bonuses
 
     def explain(self, user: int, item: int, time: float | None) -> Parts:
-        """The parts of the taste, and then all that the trend adds to it."""
-        parts = self._parts_of_taste(user, item)
+        """The parts of the base score, and then all that the trend adds to it."""
+        parts = self._parts_before_trend(user, item)
         gain = sum(parts.values()) * (float(self.trend.scales[item]) - 1) + float(self.trend.bonuses[item])
         return parts | {"trend": gain} if self.settings.trend or self.settings.trend_weight else parts
 
-    def _parts_of_taste(self, user: int, item: int) -> Parts:
+    def _parts_before_trend(self, user: int, item: int) -> Parts:
         if not isinstance(self.model, abilities.Explains):
             raise abilities.cannot("implicit", "explain a score")
         return self.model.explain(user, item, self.time)
@@ -169,9 +174,9 @@ class TimedVectors(TimedScores):
     def score_all(self, users: Tensor) -> None:
         """The ranker multiplies the vectors."""
 
-    def _parts_of_taste(self, user: int, item: int) -> Parts:
+    def _parts_before_trend(self, user: int, item: int) -> Parts:
         lasting = 1 - self.recent_share * bool(self.data.positives.counts[user])
-        parts = {name: lasting * part for name, part in super()._parts_of_taste(user, item).items()}
+        parts = {name: lasting * part for name, part in super()._parts_before_trend(user, item).items()}
         if self.half_life:
             positives, items = self.data.positives, self.own.items
             history = positives.indices[entries := slice(*positives.indptr[user : user + 2].tolist())]
@@ -182,7 +187,7 @@ class TimedVectors(TimedScores):
         return parts
 
 
-class TimedVotes(TimedScores):
+class TimedVotes(ScoresByVotes, TimedScores):
     """For a model that sums item-to-item weights. A user's faded weights add up to the length of their history."""
 
     @cached_property
@@ -194,15 +199,3 @@ class TimedVotes(TimedScores):
             weights = 1 - self.recent_share + self.recent_share * self.history_weights * stretches[positives.rows]
         matrix = self.trained.votes.matrix if self.trained else self.model.item_matrix.with_trend(*self.trend)
         return Votes(matrix, positives, weights)
-
-    def score(self, users: Tensor, items: Tensor) -> Tensor:
-        return self.votes.score(users, items)
-
-    def score_all(self, users: Tensor) -> Tensor:
-        return self.votes.score_all(users)
-
-    def top_k(self, *question: Any) -> tuple[Tensor, Tensor]:
-        return self.votes.top_k(*question)
-
-    def explain(self, user: int, item: int, time: float | None) -> Parts:
-        return self.votes.explain(user, item)

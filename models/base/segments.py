@@ -16,7 +16,7 @@ from penchant.kernels.dense import dense_top_k
 
 
 class NewUserLists:
-    """What users with no rows get: the model's list if they are in the mask `described`, and else the same one."""
+    """Lists for users with no rows: the model's for those in the mask `described`, and the fallback's for the rest."""
 
     def __init__(self, item_scores: Tensor, model: Scorer, described: Tensor | None) -> None:
         self.item_scores, self.model, self.described = item_scores, model, described
@@ -30,13 +30,19 @@ class NewUserLists:
 
 
 def segment_metrics(
-    held_out: HeldOut, history: Interactions, scorer: Scorer, strangers: NewUserLists, k: int
+    held_out: HeldOut, history: Interactions, scorer: Scorer, new_user_lists: NewUserLists, k: int
 ) -> dict[str, float]:
-    """`repeat_share`, and NDCG and recall at k as `new_items/…`, `repeats/…` and `new_users/…`, where there are such.
+    """Measure a ranking on each segment of the held-out rows that is not empty.
 
     Args:
+        held_out: The test rows.
         history: The rows that the model knows.
-        strangers: The lists of users who have no rows there.
+        scorer: Makes the lists of known users.
+        new_user_lists: Makes the lists of users who have no rows in `history`.
+        k: The length of a list.
+
+    Returns:
+        `repeat_share`, and NDCG and recall at k as `new_items/…`, `repeats/…` and `new_users/…`.
     """
     device = history.values.device
     rows, known = kernels.moved(held_out.rows, device), kernels.moved(held_out.known.seen, device)
@@ -50,7 +56,7 @@ def segment_metrics(
         if history.repeats:
             yield "new_items", rows.where(~is_repeat), known, warm, scorer
             yield "repeats", rows.where(is_repeat), known.emptied(), warm, scorer
-        yield "new_users", rows.where(~is_repeat), known, ~warm, strangers
+        yield "new_users", rows.where(~is_repeat), known, ~warm, new_user_lists
 
     results = {}
     if repeats := held_out.repeats + int(is_repeat.sum()):

@@ -6,7 +6,7 @@ from typing import Any
 from penchant.conf.defaults import defaults, model_names
 from penchant.errors import InputError
 
-# A shortcut restates its class's maths. It is wrong for a subclass that overrides one of the methods that state them.
+# A shortcut, such as `fused_step` or `vectors`, is a faster version of `loss` or `score`. Overriding those outdates it.
 SCORE = "score", "logits", "sides"
 LOSS = *SCORE, "score_at", "loss", "cost", "penalty"
 SHORTCUTS = {
@@ -46,7 +46,7 @@ def check_constructor(kind: Any) -> None:
 
 
 def default_settings(kind: Any) -> dict[str, Any]:
-    """Those in conf/model for the nearest built-in class, apart from any to which a subclass gives its own default."""
+    """The defaults in conf/model of the nearest built-in class, except those that a subclass declares anew."""
     parent = next(
         (base for base in kind.__mro__ if is_built_in(base) and vars(base).get("name") in model_names()), None
     )

@@ -36,7 +36,7 @@ LOSSES = {"bpr": bpr, "softmax": softmax}
 
 
 def sides(model: SVDFeature, batch: Triples) -> tuple[Tensor, Tensor, Tensor]:
-    """For each triple's positive and negatives, at its time and in its context: z = the first + the second · the third.
+    """(rest, p, q) for each triple's positive and negatives, at its time and in its context, with z = rest + p·q.
 
     What z has of the user alone is left out, since it changes no ranking. The shapes are (n, 1 + negatives),
     (n, 1, factors) and (n, 1 + negatives, factors).

@@ -33,12 +33,12 @@ def _half_life(value: Any) -> Any:
 
 
 class TimeSettings(Settings):
-    """Null is picked on validation, and is off if there is none. See `penchant.models.base.recency`."""
+    """A null setting is picked on validation, and is off without any. See `penchant.models.base.recency`."""
 
     half_life: Annotated[Any, PlainValidator(_half_life)] = None  # of a user's history
     trend: Annotated[Any, PlainValidator(_amount)] = None  # the power of an item's lift; false turns all trend off
     trend_weight: Annotated[Any, PlainValidator(_amount)] = None  # of what is trending, added to every user's scores
-    trend_half_life: Annotated[Any, PlainValidator(_half_life)] = None  # of "recent"
+    trend_half_life: Annotated[Any, PlainValidator(_half_life)] = None  # of the counts that trend uses
 
     def check_times(self, data: Interactions, ranking: bool) -> None:
         for name in TimeSettings.model_fields:
@@ -58,7 +58,7 @@ class TimeSettings(Settings):
         return in_time_units(self.trend_half_life or usual_half_lives(data, [1 / 60])[0], data)
 
     def time_choices(self, data: Interactions, can_fade: bool) -> Choices:
-        """Coarse values first, and then finer ones. `can_fade` is whether the model can take a `half_life`."""
+        """Widely spaced values first, then closer ones. `can_fade` is whether the model can take a `half_life`."""
         if data.times is None:
             return
         has_trend = data.calendar and self.trend is not False
@@ -74,6 +74,6 @@ class TimeSettings(Settings):
 
 
 def usual_half_lives(data: Interactions, shares: list[float]) -> list[float]:
-    """Shares of the span of the data, in days."""
+    """Half-lives in days, as the given shares of the time that the data covers."""
     days = span_in_days(data)
     return [float(f"{share * days:.2g}") for share in shares]

@@ -40,18 +40,18 @@ class ItemMatrix:
             columns = Sparse.from_counts(filled.sum(1), self.neighbors[filled])
             columns.check(items, items)  # they may come from a file
             return kernels.transposed(columns, items, self.similarities[filled])
-        (rows, votes), lucky = self.plain.rows, self.bonuses.nonzero().squeeze(1).int()
-        last = Sparse.from_counts(rows.indptr.new_tensor([len(lucky)]), lucky)
-        return Sparse.stack([rows, last]), torch.cat(
-            [votes * self.scales.index_select(0, rows.indices), self.bonuses[lucky]]
-        )
+        rows, votes = self.plain.rows
+        trending = self.bonuses.nonzero().squeeze(1).int()
+        last = Sparse.from_counts(rows.indptr.new_tensor([len(trending)]), trending)
+        scaled = votes * self.scales.index_select(0, rows.indices)
+        return Sparse.stack([rows, last]), torch.cat([scaled, self.bonuses[trending]])
 
 
 @dataclass(frozen=True)
 class Votes:
     matrix: ItemMatrix
     histories: Sparse  # each user's positives
-    weights: Tensor | None = None  # one for each; None is ones
+    weights: Tensor | None = None  # one for each entry of `histories`; None means all 1
 
     def shares(self, users: Tensor, items: Tensor) -> Tensor:
         """What each neighbour adds to each pair's score, before any trend: (n,), (n,) → (n, k)."""
@@ -83,9 +83,9 @@ class Votes:
         voters = Sparse(indptr, histories.indices.new_full((len(entries) + len(users),), len(self.matrix.neighbors)))
         places = torch.arange(len(entries), device=users.device) + histories.rows
         voters.indices[places] = histories.indices
-        return voters, None if weights is None else weights.new_ones(len(voters.indices)).index_copy_(
-            0, places, weights
-        )
+        if weights is not None:
+            weights = weights.new_ones(len(voters.indices)).index_copy_(0, places, weights)
+        return voters, weights
 
     def score_all(self, users: Tensor) -> Tensor:
         (rows, votes), (items, k) = self.matrix.rows, self.matrix.neighbors.shape
@@ -106,3 +106,23 @@ class Votes:
         parts = dict(zip(self.matrix.neighbors[item][shares != 0].tolist(), shares[shares != 0].tolist(), strict=True))
         trend = float(self.score(*pair) - shares.sum())
         return parts | {"trend": trend} if trend else parts
+
+
+class ScoresByVotes:
+    """A mixin that gives `score`, `score_all`, `top_k` and `explain` to a class that has `votes`."""
+
+    @property
+    def votes(self) -> Votes:
+        raise NotImplementedError
+
+    def score(self, users: Tensor, items: Tensor) -> Tensor:
+        return self.votes.score(users, items)
+
+    def score_all(self, users: Tensor) -> Tensor:
+        return self.votes.score_all(users)
+
+    def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
+        return self.votes.top_k(users, k, seen, allowed)
+
+    def explain(self, user: int, item: int, time: float | None) -> dict[str | int, float]:
+        return self.votes.explain(user, item)

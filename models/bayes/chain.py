@@ -77,7 +77,7 @@ def precision_given(squares: Tensor, count: Tensor | float) -> Tensor:
 class Chain:
     """z = Σ biases + Σ over products (A, B) of vector_A · vector_B, and a target is z plus normal noise.
 
-    Each user has a noise level of their own, which `noise_prior` ratings at the common level pull in.
+    Each user has their own noise level, with a prior worth `noise_prior` ratings at the common level.
     """
 
     def __init__(
@@ -90,7 +90,7 @@ class Chain:
     ) -> None:
         self.blocks, self.products, self.targets, self.users = blocks, products, targets, users
         self.noise_prior, self.factors = noise_prior, blocks[0].factors
-        self.user_trust = targets.new_ones(len(users.counts))  # relative to the common level
+        self.user_precision = targets.new_ones(len(users.counts))  # relative to the common level
 
     def vectors(self, sums: list[Tensor], coordinate: int) -> dict[int | None, Tensor]:
         """One coordinate of each group's vector, for each example. All the biases are one group."""
@@ -109,29 +109,31 @@ class Chain:
                 errors.addcmul_(vectors[left], vectors[right], value=-1)
         return errors
 
-    def draw_trust(self, errors: Tensor) -> Tensor:
+    def draw_noise_precision(self, errors: Tensor) -> Tensor:
         """Each example's precision."""
         squares = self.users.sum_rows(errors.square())
-        common = precision_given(self.user_trust @ squares + 1, len(errors) + 1)
+        common = precision_given(self.user_precision @ squares + 1, len(errors) + 1)
         if self.noise_prior is not None:
-            self.user_trust = precision_given(common * squares + self.noise_prior, self.users.counts + self.noise_prior)
-        return (common * self.user_trust).index_select(0, self.blocks[0].rows)
+            self.user_precision = precision_given(
+                common * squares + self.noise_prior, self.users.counts + self.noise_prior
+            )
+        return (common * self.user_precision).index_select(0, self.blocks[0].rows)
 
     def sweep(self) -> Tensor:
         """Draw every variable once. Returns the errors."""
         sums = [block.sums() for block in self.blocks]
         errors = self.errors(sums)  # afresh, so that rounding never builds up and a checkpoint needs only weights
-        trust, ones = self.draw_trust(errors), torch.ones_like(errors)
+        noise_precision, ones = self.draw_noise_precision(errors), torch.ones_like(errors)
         draws = [(*block.draw_priors(), torch.randn_like(block.weights)) for block in self.blocks]
         for k in range(1 + self.factors):
             vectors = self.vectors(sums, k)
             for block, (means, precisions, noise) in zip(self.blocks, draws, strict=True):
                 if k in block.coordinates:
-                    own, partners = (
-                        (vectors[block.group], self.partners(vectors, block)) if k else (vectors[None], ones)
-                    )
+                    own = vectors[block.group if k else None]
+                    partners = self.partners(vectors, block) if k else ones
                     prior = means[k], precisions[k]
-                    kernels.gibbs_sweep(block.design, block.weights[k], own, partners, trust, errors, prior, noise[k])
+                    weights = block.weights[k]
+                    kernels.gibbs_sweep(block.design, weights, own, partners, noise_precision, errors, prior, noise[k])
         return errors
 
     def partners(self, vectors: dict[int | None, Tensor], block: Block) -> Tensor:
@@ -139,4 +141,4 @@ class Chain:
         return sum(rest, first)
 
     def state(self) -> list[Tensor]:
-        return [self.user_trust, *(tensor for block in self.blocks for tensor in (block.weights, block.means))]
+        return [self.user_precision, *(tensor for block in self.blocks for tensor in (block.weights, block.means))]

@@ -87,7 +87,7 @@ class Bayes(RatingModel, name="bayes"):
         self.resumed_chain = []
 
     def _start_from_first_draw(self) -> None:
-        """For an update."""
+        """In an update, start the chain from the old model's first draw."""
         tables = torch.cat([self.user_factors, self.space.set_factors]), self.item_factors
         for block, biases, factors in zip(self.side_blocks, (self.user_biases, self.item_biases), tables, strict=True):
             block.weights.zero_()
@@ -148,7 +148,7 @@ class Bayes(RatingModel, name="bayes"):
         return errors.square().sum() / 2
 
     def _keep(self, slot: int) -> None:
-        """Put the chain's state after the first `slot` draws."""
+        """Store the chain's current state as draw number `slot`, and rescale the earlier draws to keep the mean."""
         space, rank, share = self.space, self.settings.factors, 1 / (slot + 1)
         users, items = self.side_blocks
         own, *implicit = users.weights[1:].split(users.sizes, 1)
@@ -221,7 +221,7 @@ class Bayes(RatingModel, name="bayes"):
 
     @property
     def example_cost(self) -> float:
-        return 10 / self.settings.samples  # a prediction takes every draw, so validation is dear beside a sweep
+        return 10 / self.settings.samples  # a prediction takes every draw, so validation is slow beside a sweep
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         data = self.data

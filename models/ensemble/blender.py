@@ -33,9 +33,9 @@ class BlendRows(NamedTuple):
 
 
 class Blender(nn.Module):
-    """z = carry·line + offset + Σ trees(inputs, line), where the line is a blend of the members' columns.
+    """z = carry·line + offset + Σ trees(inputs, line), where `line` is a linear blend of the members' columns.
 
-    For ratings the trees correct the line. For a chance z is a logit, and they take the line as one more input.
+    For ratings the trees correct the line. For a binary target z is a logit, and the line is one more input.
     """
 
     weights: Tensor  # of the line, and last its intercept
@@ -67,16 +67,17 @@ class Blender(nn.Module):
             raise ValueError("The trees are out of bounds.")  # the kernel does not check, and they may come from a file
         return z + kernels.forest(rows, *trees)
 
-    def fit_line(self, blend_rows: BlendRows, columns: int, chance: bool) -> Self:
+    def fit_line(self, blend_rows: BlendRows, columns: int, is_binary: bool) -> Self:
+        """Fit the linear blend of the first `columns` inputs: logistic for a binary target, and otherwise ridge."""
         from sklearn.linear_model import LogisticRegression, Ridge  # slow to import, and serving does without
 
         inputs, targets, _ = blend_rows.where(slice(None, None, len(blend_rows.users) // LINEAR_ROWS + 1))
         deviations, means = torch.std_mean(inputs[:, :columns].double(), 0)
         deviations = deviations.where(deviations > 0, 1)
         # Ratings are fitted as a correction to the members' mean, so that few rows leave the blend near that.
-        even = 0 if chance else 1 / columns
+        even = 0 if is_binary else 1 / columns
         targets = targets - even * inputs[:, :columns].sum(1)
-        line = LogisticRegression(max_iter=300) if chance else Ridge(alpha=30)
+        line = LogisticRegression(max_iter=300) if is_binary else Ridge(alpha=30)
         with sleeping_threads():
             line.fit(((inputs[:, :columns] - means) / deviations).numpy(), targets.numpy())
         weights = torch.from_numpy(line.coef_).flatten() / deviations
@@ -85,23 +86,25 @@ class Blender(nn.Module):
         ).float()
         return self
 
-    def fit_trees(self, blend_rows: BlendRows, columns: int, chance: bool, settings: TreeSettings, seed: int) -> Self:
-        """On the first `columns` inputs. An eighth of the users decides when to stop."""
+    def fit_trees(
+        self, blend_rows: BlendRows, columns: int, is_binary: bool, settings: TreeSettings, seed: int
+    ) -> Self:
+        """Fit boosted trees on the first `columns` inputs. An eighth of the users is held out for early stopping."""
         from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
         line = self.line(blend_rows.inputs)
         rows = torch.column_stack([line, blend_rows.inputs[:, :columns]]).numpy()
-        targets = (blend_rows.targets if chance else blend_rows.targets - line).numpy()
+        targets = (blend_rows.targets if is_binary else blend_rows.targets - line).numpy()
         stops = (blend_rows.users.unique(return_inverse=True)[1] % 8 == 7).numpy()
         if min(stops.sum(), (~stops).sum()) < 20 or np.ptp(targets[stops]) * np.ptp(targets[~stops]) == 0:
             return self
-        booster = (HistGradientBoostingClassifier if chance else HistGradientBoostingRegressor)(
+        booster = (HistGradientBoostingClassifier if is_binary else HistGradientBoostingRegressor)(
             learning_rate=settings.learning_rate,
             max_iter=settings.trees,
             max_depth=settings.depth,
             max_leaf_nodes=None,
             min_samples_leaf=100,
-            l2_regularization=30 if chance else 300,
+            l2_regularization=30 if is_binary else 300,
             max_features=0.3,
             early_stopping=True,
             n_iter_no_change=20,
@@ -109,7 +112,7 @@ class Blender(nn.Module):
         )
         with sleeping_threads():
             booster.fit(rows[~stops], targets[~stops], X_val=rows[stops], y_val=targets[stops])
-        return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not chance)
+        return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not is_binary)
 
     def shrink_to_line(self, share: float) -> None:
         """Replace that share of z by the line."""
@@ -117,7 +120,7 @@ class Blender(nn.Module):
         self.mix = self.mix.lerp(self.mix.new_tensor([1.0, 0.0]), share)
 
     def take_trees(self, booster: Any, count: int, carry: bool) -> Self:
-        """scikit-learn has no public view of these trees, so a test holds this to its predictions."""
+        """Copy the first `count` trees. They are private to scikit-learn, so a test checks the predictions."""
         if count:
             trees = [_completed(tree.nodes, booster.max_depth) for [tree] in booster._predictors[:count]]
             self.features, self.thresholds, self.leaves = (

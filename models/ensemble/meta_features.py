@@ -1,4 +1,4 @@
-"""What an ensemble knows of a pair besides its members' opinions: chiefly, how much they had to go on."""
+"""An ensemble's inputs besides its members' scores: mostly counts, which say how much evidence the members had."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -28,7 +28,7 @@ def _extremes(rows: Sparse, values: Tensor) -> list[Tensor]:
 
 
 class MetaFeatures(nn.Module):
-    """The items' part is kept, so that it stays as it is for new users, and when one is forgotten."""
+    """Features of the user, the item and the pair. The items' are stored, so that fold-in and `forget` keep them."""
 
     items: Tensor  # (items, columns), of which the first is the count
     neighbors: Tensor

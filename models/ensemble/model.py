@@ -1,4 +1,4 @@
-"""The informative ensemble (Zheng, Chen, Liu, Yang, Yu 2012): trees over members' opinions and meta-features."""
+"""The informative ensemble (Zheng, Chen, Liu, Yang, Yu 2012): trees over members' scores and meta-features."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -25,11 +25,11 @@ from penchant.models.ensemble.time_features import TimeFeatures
 
 Members = Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=32)]
 USERS_AT_ONCE = 512
-HEAD = 10
+HEAD = 10  # the mean of this many scores stands for the top of a member's list
 
 
 class Pool(NamedTuple):
-    """What the members put forward for some users."""
+    """The candidates to rerank for some users: the union of the members' top items."""
 
     users: Tensor
     items: Sparse  # for each of `users`: every member's best items and, if those exclude them, the seen ones
@@ -49,8 +49,8 @@ def _count_above(levels: Tensor, rows: Tensor, scores: Tensor) -> Tensor:
 class Ensemble(Model, name="ensemble"):
     """For ratings and labels, a `Blender` of the members' predictions.
 
-    For rankings, it gives the chance of a positive for each item in the user's `Pool`. All other items follow, with
-    scores between −1 and 0, in the first member's order. The training run fits the members and the blender.
+    For rankings, it gives the probability of a positive for each item in the user's `Pool`. All other items follow,
+    with scores between −1 and 0, in the first member's order. The training run fits the members and the blender.
     """
 
     class Settings(TreeSettings, Model.Settings):
@@ -125,15 +125,15 @@ class Ensemble(Model, name="ensemble"):
         return len(self.listed) * (3 if self.feedback == "implicit" else 1)
 
     def averaging_blender(self) -> Blender:
-        """The members count alike: their predictions, or where a score lies in their lists."""
+        """A blender that averages the members' predictions or, for rankings, their scaled scores."""
         blender, each = Blender(), [0.0, 1.0, 0.0] if self.feedback == "implicit" else [1.0]
         blender.weights = blender.mix.new_tensor([*each * len(self.listed), 0]) / len(self.listed)
         return blender.to(self.device)
 
     def inputs(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
-        opinions = [ranker.predict(users, items, times) for ranker in self.rankers]
-        opinions = [each.logit(1e-4) for each in opinions] if self.feedback == "labels" else opinions
-        return torch.column_stack([*opinions, self.meta(users, items, times)])
+        predictions = [ranker.predict(users, items, times) for ranker in self.rankers]
+        predictions = [each.logit(1e-4) for each in predictions] if self.feedback == "labels" else predictions
+        return torch.column_stack([*predictions, self.meta(users, items, times)])
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return self.score_at(users, items, None)
@@ -143,9 +143,9 @@ class Ensemble(Model, name="ensemble"):
             z = self.blender(self.inputs(users, items, times), users)
             return z.sigmoid() if self.feedback == "labels" else z.clamp(*self.limits)
         distinct, places = users.unique(return_inverse=True)
-        pool, scores = self.pool(distinct), self._after_the_pool(self.rankers[0].predict(users, items))
+        pool, scores = self.pool(distinct), self._below_the_pool(self.rankers[0].predict(users, items))
         pooled = kernels.find(pool.items, places, items) >= 0
-        scores[pooled] = self._chances(pool, places[pooled], items[pooled])
+        scores[pooled] = self._probabilities(pool, places[pooled], items[pooled])
         return scores
 
     def pool(self, users: Tensor) -> Pool:
@@ -161,29 +161,29 @@ class Ensemble(Model, name="ensemble"):
         )
 
     def pool_inputs(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
-        """Of each member: the score, where it lies between the foot and the head of its list, and its rank."""
+        """The blender's inputs: each member's score, scaled score and log rank, and then the meta-features."""
         users, columns = pool.users[places], []
         for ranker, levels in zip(self.rankers, pool.levels, strict=True):
-            scores, foot = ranker.predict(users, items), levels[:, -1]
-            span = (levels[:, :HEAD].mean(1) - foot).clamp(min=1e-6)[places]
+            scores, bottom = ranker.predict(users, items), levels[:, -1]
+            span = (levels[:, :HEAD].mean(1) - bottom).clamp(min=1e-6)[places]
             ranks = _count_above(levels, places, scores + 1e-4 * span)
-            columns += [scores, ((scores - foot[places]) / span).clamp(-3, 5), (ranks + 2).log()]
+            columns += [scores, ((scores - bottom[places]) / span).clamp(-3, 5), (ranks + 2).log()]
         columns.append(self.meta(users, items, None))
         return torch.column_stack([*columns, self.time_features(users, items)] if self.time_features else columns)
 
-    def _chances(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
+    def _probabilities(self, pool: Pool, places: Tensor, items: Tensor) -> Tensor:
         return self.blender(self.pool_inputs(pool, places, items), pool.users[places]).sigmoid()
 
     @staticmethod
-    def _after_the_pool(scores: Tensor) -> Tensor:
+    def _below_the_pool(scores: Tensor) -> Tensor:
         return (softsign(scores) - 1) / 2
 
     def score_all(self, users: Tensor) -> Tensor | None:
         return self._dense_scores(users) if self.feedback == "implicit" else None
 
     def _dense_scores(self, users: Tensor) -> Tensor:
-        pool, scores = self.pool(users), self._after_the_pool(self.rankers[0].score_all(users))
-        scores[pool.items.rows, pool.items.indices] = self._chances(pool, pool.items.rows, pool.items.indices)
+        pool, scores = self.pool(users), self._below_the_pool(self.rankers[0].score_all(users))
+        scores[pool.items.rows, pool.items.indices] = self._probabilities(pool, pool.items.rows, pool.items.indices)
         return scores
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor] | None:
@@ -196,7 +196,7 @@ class Ensemble(Model, name="ensemble"):
         pool = self.pool(users)
         eligible = kernels.find(seen, users[pool.items.rows], pool.items.indices) < 0
         offered = pool.items.where(eligible if allowed is None else eligible & allowed[pool.items.indices])
-        items, scores = offered.best(self._chances(pool, offered.rows, offered.indices), k)
+        items, scores = offered.best(self._probabilities(pool, offered.rows, offered.indices), k)
         for short in (offered.counts < k).nonzero().squeeze(1).split(max(2**22 // self.data.item_count, 1)):
             if len(short):
                 everything, history = self._dense_scores(users[short]), seen.take(users[short])[0]

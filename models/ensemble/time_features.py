@@ -21,7 +21,7 @@ PRIOR_PAIRS = 5
 
 
 class TimeFeatures(nn.Module):
-    """The items' part is kept, so that it stays as it is for new users. Times are in days, or in positions."""
+    """Times are in days, or in positions. The items' features are stored, so that fold-in keeps them."""
 
     items: Tensor  # (items, columns)
     clock: Tensor  # the end of the data, and its span
@@ -57,13 +57,13 @@ class TimeFeatures(nn.Module):
 
     @property
     def _first_and_last_times(self) -> tuple[Tensor, Tensor]:
-        """Of each pair."""
+        """The times of each pair's first and last events."""
         events = self.data.timed_events
         assert self.data.times is not None
         return torch.segment_reduce(events.times, "min", offsets=events.indptr, unsafe=True), self.data.times
 
     def _ages(self, times: Tensor) -> Tensor:
-        """Of a time for each pair."""
+        """How long ago each pair's time was: in days or, in sequences, in positions before the user's last event."""
         data = self.data
         if data.calendar:
             return ((self.clock[0] - times) / DAY).float()
@@ -85,7 +85,7 @@ class TimeFeatures(nn.Module):
 
     @cached_property
     def users(self) -> Tensor:
-        """Their baskets, events in a basket, and share of repeats."""
+        """Each user's number of baskets, mean basket size and share of repeats."""
         data, (baskets, _) = self.data, self._baskets
         events = data.timed_events.indptr[data.seen.indptr].diff()
         return torch.column_stack([baskets, events / baskets.clamp(min=1), 1 - data.seen.counts / events.clamp(min=1)])

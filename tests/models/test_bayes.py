@@ -34,7 +34,7 @@ def test_the_chain_finds_planted_factors_and_each_users_noise(monkeypatch):
     monkeypatch.setattr(Bayes, "on_fit_end", lambda model: None)
     model = penchant.fit("bayes", frame, terms=[], factors=4, epochs=80, noise_prior=1)
     assert np.std(model.predict(frame).score - truth.ravel()) < 0.1
-    careful, careless = model.model.chain.user_trust.view(2, 30).mean(1)
+    careful, careless = model.model.chain.user_precision.view(2, 30).mean(1)
     assert careful / careless == pytest.approx((0.8 / 0.2) ** 2, rel=0.2)
 
 

@@ -69,19 +69,28 @@ class DataModule(LightningDataModule):
         self.train_loader: Loader | None = None
 
     def with_parts(self, train: Interactions, val: HeldOut | None = None, validator: Evaluator | None = None) -> Self:
-        """A datamodule like this one, of rows that are read and split already."""
+        """A copy of this datamodule that serves rows which are already read and split."""
         other = copy(self)
         other.train, other.val, other.validator = train, val, validator
         return other
 
     def read(self, needs: Needs) -> Dataset:
-        """The rows, as a model with those needs takes them."""
+        """Read the data, with the tables and features that `needs` asks for."""
         dataset = Dataset(self.settings, needs)
         self.evaluation.monitor_for(dataset.feedback)  # a wrong one is refused before training
         return dataset
 
     def split(self, dataset: Dataset, seed: int = 0, always_validate: bool = False) -> Split | None:
-        """The parts, or None if there is nothing to validate on. `data.seed` takes the place of `seed`."""
+        """Split the data.
+
+        Args:
+            dataset: The data, from `read`.
+            seed: Used unless `data.seed` is set.
+            always_validate: Whether to hold out a validation part even with `split=none`, and no test part.
+
+        Returns:
+            The parts, or None if there is nothing to validate on.
+        """
         return holdout.split(dataset, seed if self.settings.seed is None else self.settings.seed, always_validate)
 
     @property

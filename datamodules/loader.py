@@ -56,12 +56,12 @@ class Loader[Batch: Any]:
         raise NotImplementedError
 
     def cut_into(self, batches: int) -> None:
-        """Make an epoch of a kernel at least that many batches."""
+        """Make the slices small enough that an epoch has at least that many batches."""
         if self.batch_size is None:
             self.slices = max(self.slices, min(batches, int(self.examples_per_user.count_nonzero())))
 
     def batches(self, epoch: int, seed: int = 0, rank: int = 0, world_size: int = 1) -> Iterator[Batch]:
-        """The same ones for the same epoch and seed. Under DDP each rank gets its part of every minibatch."""
+        """One epoch's batches, which depend only on `epoch` and `seed`. Under DDP each rank gets part of each."""
         order_seed, *seeds = np.random.SeedSequence([seed, epoch]).generate_state(1 + self.slices).tolist()
         device = self.examples_per_user.device
         generator = kernels.seeded_generator(order_seed, device)

@@ -42,9 +42,9 @@ def in_order(data: Interactions, users: Tensor, generator: torch.Generator | Non
         )
     pairs, entries = data.seen.take(users)
     events = data.timed_events.of_pairs(entries)
-    liked = data.is_positive(events.values)
-    rows = Sparse(events.indptr[pairs.indptr], pairs.indices[events.by_pair.rows]).where(liked)
-    times = events.times[liked]
+    is_positive = data.is_positive(events.values)
+    rows = Sparse(events.indptr[pairs.indptr], pairs.indices[events.by_pair.rows]).where(is_positive)
+    times = events.times[is_positive]
     order = torch.arange(len(times), device=times.device)
     if generator is not None:
         order = torch.randperm(len(times), generator=generator, device=times.device)

@@ -1,7 +1,7 @@
 """The memory and CPU limits that Linux control groups put on this process, as Docker, Kubernetes and Slurm set them.
 
 psutil and torch report the whole machine, even inside a container. A process is bound by its own group and by every
-group above it. Versions 1 and 2 of cgroups keep the same facts in different files.
+group above it. Versions 1 and 2 of cgroups keep the same numbers in different files.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""What a recorded value says: whether it is a like, and how far `ials` trusts it.
+"""What a recorded value says: whether it is a positive, and how far `ials` trusts it.
 
 The formulas take tensors and NumPy arrays alike. `settings` are those of `ials`.
 """
@@ -14,7 +14,7 @@ def is_positive(values: Array, min_value: float | None) -> Array:
 
 
 def extra_confidence(values: Array, min_value: float | None, settings: Any, log1p: Callable) -> Array:
-    """c − 1, before `rarity`. A value that is neither a like nor negative is no evidence."""
+    """c − 1, before `rarity`. A value that is neither a positive nor below 0 is no evidence."""
     strength = abs(values) * (is_positive(values, min_value) | (values < 0))
     return settings.alpha * (log1p(strength / settings.epsilon) if settings.confidence == "log" else strength)
 

@@ -9,9 +9,9 @@ from penchant.kernels import Sparse
 
 
 def k_core(by_user: Sparse, items: int, least: tuple[int, int]) -> tuple[ndarray, ndarray]:
-    """Masks of the users and the items that keep at least that many pairs, once all who do not are gone.
+    """Masks of the users and items in the k-core. `least` is the fewest pairs for a user, and for an item.
 
-    A round looks only at the pairs of those who have just left, so a long chain of departures stays cheap.
+    A round looks only at the pairs of those just removed, so a long chain of removals stays cheap.
     """
     users = len(by_user.counts)
     indptr, [owners] = kernels.group_by(by_user.indices, items, by_user.rows)

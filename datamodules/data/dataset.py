@@ -43,7 +43,7 @@ class Needs(NamedTuple):
     feedback: Feedback | None  # None decides from the values
     item_features: bool = False  # then every item of `data.items` is in the catalogue, rated or not
     taxonomy: bool = False
-    sparse_features: bool = False  # of items, from every kind of column; likewise
+    sparse_features: bool = False  # of items, from every kind of column; also takes in unrated items
     user_features: bool = False  # then every user of `data.users` is included
     context: bool = False  # whether it can use `data.columns.context`
     repeats: bool = False  # the default of `data.repeats`
@@ -126,7 +126,7 @@ class Dataset:
         return reading
 
     def _keep_core(self, least: tuple[int, int]) -> None:
-        """For rankings only positives count, so that `data.min_value` and the core combine as they do in papers."""
+        """Apply `data.k_core`. For rankings only positives count, so it combines with `data.min_value` as in papers."""
         data = Interactions.from_rows(self.rows, self.shape, self.duplicates, self.settings.min_value)
         users, items = k_core(data.positives if self.feedback == "implicit" else data.seen, len(self.items), least)
         kept = users[self.rows.users] & items[self.rows.items]
@@ -196,7 +196,7 @@ class Dataset:
         return with_pairs(given, unrated, self.users, self.items)
 
     def fingerprint(self) -> str:
-        """Changes when anything that a model trains on does."""
+        """A hash that changes when anything that a model trains on does."""
         columns = [column for rows in (self.rows, self.val_rows) if rows for column in rows.columns.values()]
         tensors = [
             self.metadata.features,
@@ -247,7 +247,7 @@ class Dataset:
 
 
 def _settled(settings: DataSettings, reading: Reading) -> DataSettings:
-    """With what the training rows showed about their notation, which a few later rows may not show."""
+    """The settings with the notation found in the training rows, such as a decimal comma, for reading later rows."""
     shown, values = dict(reading.notes.conventions), reading.rows.values
     if settings.missing is None and values is not None and may_hold_a_code(values):
         shown["missing"] = []
@@ -272,7 +272,7 @@ def with_pairs(pairs: Sparse | None, reading: Reading | None, users: Ids, items:
 
 
 def _with_order_and_repeats(settings: DataSettings, rows: Rows, needs: Needs) -> DataSettings:
-    """Times are taken for an order if they are small, and most users start at the same one."""
+    """Fill in `data.order` and `data.repeats`. Small times are an order if most users start at the same one."""
     order = settings.order
     if order is None and rows.times is not None and rows.times.max() < MAX_POSITION:
         firsts = np.minimum.reduceat(rows.times, np.flatnonzero(np.diff(rows.users, prepend=-1)))

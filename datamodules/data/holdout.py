@@ -30,11 +30,11 @@ class HeldOut:
     among: Tensor | None = None  # a mask of the only items to rank, where whole items are held out
 
     def rows_per_user(self, trained_on: Interactions) -> Tensor:
-        """How much the model knows of each user."""
+        """How many rows the model knows of each user."""
         return (self.known if self.by_fold_in else trained_on).seen.counts
 
     def fingerprint(self, feedback: Feedback) -> str:
-        """The same for two runs if they are asked the same question: these pairs, after those earlier ones."""
+        """A hash of these pairs and the earlier ones. Two runs' metrics are comparable only if it is equal."""
         rows, known = moved((self.rows, self.known), "cpu")
         asked = rows.positives if feedback == "implicit" else rows.seen
         # The numbers of items with no earlier rows depend on whether the model reads an item table.
@@ -58,7 +58,16 @@ class Split:
 
 
 def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split | None:
-    """None when there is nothing to validate on. `always_validate` cuts that part alone, even with `split=none`."""
+    """Split a dataset by its `data.*` settings.
+
+    Args:
+        dataset: The rows.
+        seed: For a random split.
+        always_validate: Whether to hold out a validation part even with `split=none`, and no test part.
+
+    Returns:
+        The parts, or None if there is nothing to validate on.
+    """
     settings, rows = dataset.settings, dataset.rows
     wanted = [part for part, path in ((VAL, settings.val_path), (TEST, settings.test_path)) if path is None]
     wanted = [part for part in wanted if part == VAL or not always_validate]
@@ -121,7 +130,7 @@ def hold_out(
 
 
 def folds_of(data: Interactions, folds: int, seed: int) -> Iterator[tuple[Interactions, HeldOut]]:
-    """Each fold held out in turn, after the rest."""
+    """For each fold, the rows outside it and the fold itself, held out."""
     rows, shape = data.rows(), (data.user_count, data.item_count)
     for fold in range(folds):
         held = assign_parts(rows, "random", {VAL: 0}, seed, (fold, folds)) == VAL

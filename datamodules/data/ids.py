@@ -29,7 +29,7 @@ class Ids:
 
     @classmethod
     def encode(cls, column: pa.ChunkedArray) -> tuple[Ids, ndarray]:
-        """The distinct ids, and each row's number. They are sorted, so row order changes nothing."""
+        """The distinct ids of a column, and each row's number. The ids are sorted, so row order changes nothing."""
         is_uuid = isinstance(column.type, pa.UuidType)
         found, places = distinct_cells(column.cast(column.type.storage_type) if is_uuid else column)
         if is_uuid:
@@ -68,7 +68,7 @@ class Ids:
         """The number of each id, or −1."""
         ids = pa.array(ids) if isinstance(ids, ndarray) and ids.dtype != object else ids
         if isinstance(ids, pa.Array) and 20 * len(ids) > len(self):
-            # Arrow hashes every one of our ids again, which only many lookups repay.
+            # Arrow hashes all of our ids on each call, which pays only for many lookups.
             text = _text_of(ids)
             numbers = pc.index_in(text, self.text).fill_null(-1).to_numpy()
             if len(missed := np.flatnonzero(numbers < 0)):
@@ -115,7 +115,7 @@ class Ids:
 
 
 def _pieces(count: int) -> Iterator[slice]:
-    """NumPy widens an array of indices before it uses it, which is cheap only while that stays in cache."""
+    """Slices to index in. NumPy copies an index array to int64, which is cheap only while it stays in cache."""
     return (slice(start, start + 2**16) for start in range(0, count, 2**16))
 
 
@@ -140,7 +140,7 @@ def _is_exact(floats: ndarray) -> ndarray:
 
 
 def _as_typed(values: pa.Array) -> pa.Array:
-    """Whole floats are integers that passed through a column with gaps."""
+    """Convert whole floats to integers. pandas turns a column of integers with gaps into floats."""
     if pa.types.is_floating(values.type) and _is_exact(floats := values.to_numpy()).all() and not np.any(floats % 1):
         return values.cast(pa.int64())
     return values

@@ -18,7 +18,7 @@ from penchant.kernels import Sparse, ranks
 
 
 class Shard(NamedTuple):
-    """How one rank's rows lie among all ranks'."""
+    """Which users and items each rank owns in a distributed fit."""
 
     users: list[int]  # rank r owns the users from `users[r]` up to `users[r + 1]`
     items: list[int]  # likewise, for a model that solves for items
@@ -28,7 +28,7 @@ class Shard(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """What all ranks' rows come to, where each rank has read only its own users'."""
+    """Statistics of all ranks' rows, for when each rank has read only its own users'."""
 
     part: int  # the last of `TRAIN`, `VAL` and `TEST` that the rows include
     users: list[int]  # as in `Shard`
@@ -73,7 +73,7 @@ class Interactions:
 
     @classmethod
     def from_rows(cls, rows: Rows, shape: tuple[int, int], duplicates: str, min_value: float | None) -> Interactions:
-        """`rows` must be sorted by pair."""
+        """Build the matrix from rows sorted by pair, merging a pair's repeats by the rule `duplicates`."""
         pairs = rows.merged(duplicates, min_value)
         indptr = np.searchsorted(pairs.users, np.arange(shape[0] + 1, dtype=np.int32))
         seen = Sparse(torch.from_numpy(indptr), torch.from_numpy(pairs.items))
@@ -84,18 +84,16 @@ class Interactions:
             amounts = np.ones(len(rows), np.float32) if rows.values is None else rows.values
             columns = np.append(np.flatnonzero(rows.opens_pair()), len(rows)), rows.times, amounts
             events = Events(*map(torch.from_numpy, columns))
-        values, contexts = (
-            torch.as_tensor(pairs.values),
-            None if pairs.contexts is None else torch.from_numpy(pairs.contexts),
-        )
+        values = torch.as_tensor(pairs.values)
+        contexts = None if pairs.contexts is None else torch.from_numpy(pairs.contexts)
         return cls(seen, values, times, shape[1], min_value, triples, events=events, contexts=contexts)
 
     def read_as(self, settings: DataSettings) -> Interactions:
-        """With what the `data.*` settings say of times and repeats."""
+        """A copy with `calendar` and `repeats` taken from the `data.*` settings."""
         return replace(self, calendar=settings.calendar, repeats=bool(settings.repeats))
 
     def with_context_of(self, other: Interactions) -> Interactions:
-        """Other rows of the same users and items as `other`."""
+        """These rows with the item and user tables, unlabeled pairs, `calendar` and `repeats` of `other`."""
         return replace(
             self,
             metadata=other.metadata,
@@ -114,7 +112,7 @@ class Interactions:
 
     @property
     def total_pairs(self) -> int:
-        """The length, with the rows that other ranks have read."""
+        """The number of pairs, including those that other ranks have read."""
         return int(self.totals.item_counts.sum()) if self.totals else len(self)
 
     @property
@@ -146,7 +144,7 @@ class Interactions:
         return replace(theirs, user_features=self.user_features and self.user_features.take(users))
 
     def features(self, side: str) -> FeatureMatrix | None:
-        """Of the "user" or the "item" side."""
+        """The sparse features of the "user" or the "item" side, if there are any."""
         return self.user_features if side == "user" else self.metadata.sparse_features
 
     def where(self, keep: Tensor) -> Interactions:
@@ -170,8 +168,8 @@ class Interactions:
 
     @cached_property
     def positives(self) -> Sparse:
-        liked = self.is_positive(self.values)
-        return self.seen if liked.all() else self.seen.where(liked)
+        positive = self.is_positive(self.values)
+        return self.seen if positive.all() else self.seen.where(positive)
 
     @cached_property
     def popularity(self) -> Tensor:
@@ -191,19 +189,19 @@ class Interactions:
         return kernels.transposed(self.seen, self.item_count, self.values if values is None else values)
 
     def total(self, value: float) -> float:
-        """Over all ranks."""
+        """The sum of a number over all ranks."""
         return ranks.total(value) if self.shard else value
 
     def summed(self, tensor: Tensor) -> Tensor:
-        """Over all ranks, in place."""
+        """Sum a tensor over all ranks, in place."""
         return ranks.add_up(tensor) if self.shard else tensor
 
     def once(self, value: Tensor) -> Tensor:
-        """For a `total` of something that every rank has whole."""
+        """Prepare a value that every rank has in full, so that `total` counts it only once."""
         return value / ranks.count() if self.shard else value
 
     def agreed(self, tensor: Tensor) -> Tensor:
-        """The same on all ranks, even if their arithmetic differs in its last bits."""
+        """Make a tensor identical on all ranks, whose arithmetic may differ in its last bits."""
         return ranks.from_first(tensor) if self.shard else tensor
 
     def exchange(self, side: str, *tables: Tensor) -> None:

@@ -29,7 +29,7 @@ def _rows_between(matrix: Sparse, start: int, stop: int) -> tuple[Sparse, slice]
 
 
 def shards(data: Interactions, count: int, with_items: bool) -> Iterator[Interactions]:
-    """Each rank's users' rows and, `with_items`, its items' columns, in runs of about equal work."""
+    """Divide the data into `count` shards of about equal work: a range of users, and `with_items` one of items too."""
     users, (columns, column_values) = _bounds(data.seen.counts, count), data.by_item() if with_items else (None, None)
     items = _bounds(columns.counts, count) if columns else []
     for rank, (start, stop) in enumerate(pairwise(users)):
@@ -55,7 +55,7 @@ def shards(data: Interactions, count: int, with_items: bool) -> Iterator[Interac
 
 
 def as_shard(data: Interactions, with_items: bool) -> Interactions:
-    """As one of `shards`, from the rows that this rank has read. Every rank must call it."""
+    """Make the rows that this rank has read into a shard, as `shards` would. Every rank must call it."""
     assert data.totals is not None
     items, by_item = [], None
     if with_items:

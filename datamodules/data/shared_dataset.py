@@ -48,7 +48,7 @@ class Cut(NamedTuple):
 class SharedDataset(Dataset):
     """The rows of this rank's users, under the ids of all ranks.
 
-    Users are dealt to the ranks in turn, so each rank has a fair sample of them, and are then numbered rank by rank.
+    Users go to the ranks in turn, so each rank has a fair sample of them, and are then numbered rank by rank.
     """
 
     def __init__(self, settings: DataSettings, needs: Needs, files: list[Path]) -> None:
@@ -124,7 +124,7 @@ class SharedDataset(Dataset):
         return Totals(part, self.user_bounds, *counts, torch.cat(ranks.pooled(sample)))
 
     def up_to(self, part: int) -> Interactions:
-        """This rank's rows of that part and the earlier ones. It takes no exchange."""
+        """This rank's rows of that part and the earlier ones. It does not communicate with other ranks."""
         rows = self.rows if part == TEST or self.assigned is None else self.rows[self.assigned <= part]
         return replace(self.merge(rows), totals=self.totals[part])
 

@@ -9,7 +9,7 @@ from penchant.datamodules.data.rows import Rows
 
 
 def by_pair(columns: dict[str, ndarray]) -> Rows:
-    """Replaces one column of the dict at a time, so that large data is never held twice."""
+    """Sort columns by user and item. The dict is changed a column at a time, so that large data is never held twice."""
     if not _in_order(columns["users"], columns["items"]):
         for key in ("items", "users"):
             keys, groups = torch.from_numpy(columns[key]), int(columns[key].max()) + 1

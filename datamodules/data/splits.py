@@ -1,4 +1,4 @@
-"""Which rows train, validate and test. Only global cut-offs may take a user's only row."""
+"""Which rows train, validate and test. Only a split by date may hold out a user's only row."""
 
 from collections.abc import Mapping
 
@@ -85,7 +85,7 @@ def new_user_targets(rows: Rows, seed: int) -> ndarray:
 
 def _random(users: ndarray, shares: Numbers, fold: tuple[int, int] | None, random: np.random.Generator) -> ndarray:
     if fold is not None:
-        # A user's pairs are dealt round the folds, so each is held out once and none is left with nothing.
+        # A user's pairs go to the folds in turn, so each is held out once and none is left with nothing.
         turns = np.lexsort((random.random(len(users)), users)).argsort()
         held = (turns % fold[1] == fold[0]) & (np.bincount(users)[users] > 1)
         parts = np.full(len(users), max(shares), np.int8)

@@ -21,7 +21,7 @@ NOUNS = """Anchor Arrow Bridge Canyon Cinder Comet Echo Ember Feather Garden Har
     Monsoon Orchard Parade Pilot Raven River Satellite Signal Station Summer Thunder Tower Valley Window""".split()
 TRACKS_PER_ALBUM, ALBUMS_PER_ARTIST, ARTISTS_PER_SCENE = 5, 2, 4
 ITEMS_PER_ARTIST = 1 + ALBUMS_PER_ARTIST * (1 + TRACKS_PER_ALBUM)
-TASTES, DAYS, BURST = 6, 720, 5
+FACTORS, DAYS, BURST = 6, 720, 5
 OPENING_DAY = 1_672_531_200  # 2023-01-01 UTC
 
 
@@ -49,7 +49,7 @@ class MusicService:
     plays: ndarray
     ratings: ndarray
     times: ndarray
-    traits: ndarray  # (items, TASTES)
+    traits: ndarray  # (items, FACTORS)
 
     def events(self) -> pd.DataFrame:
         listeners, titles = listener_names(self.users.max() + 1), item_titles(len(self.traits))
@@ -108,22 +108,22 @@ def generate(
     def normal(*shape: int) -> ndarray:
         return random.standard_normal(shape, np.float32)
 
-    def match(tastes: ndarray, owner: ndarray = user) -> ndarray:
-        return sum(tastes[:, n][owner] * traits[:, n][item] for n in range(TASTES)) / np.sqrt(TASTES)
+    def match(user_factors: ndarray, owner: ndarray = user) -> ndarray:
+        return sum(user_factors[:, n][owner] * traits[:, n][item] for n in range(FACTORS)) / np.sqrt(FACTORS)
 
     size = effects or Effects()
-    genre_traits = normal(len(GENRES), TASTES)[_genre(np.arange(items), items)]
-    traits = 0.5 * genre_traits + 0.75 * normal(artist[-1] + 1, TASTES)[artist] + 0.4 * normal(items, TASTES)
+    genre_traits = normal(len(GENRES), FACTORS)[_genre(np.arange(items), items)]
+    traits = 0.5 * genre_traits + 0.75 * normal(artist[-1] + 1, FACTORS)[artist] + 0.4 * normal(items, FACTORS)
     _, fan = np.unique(user.astype(np.int64) * items + artist[item], return_inverse=True)
     stars = 3.2 + 0.35 * normal(users)[user] + 0.2 * normal(items)[item] + size.noise * normal(len(user))
-    stars += size.taste * match(normal(users, TASTES))
-    stars += size.choice * match(normal(scene[-1] + 1, TASTES)[home])
+    stars += size.taste * match(normal(users, FACTORS))
+    stars += size.choice * match(normal(scene[-1] + 1, FACTORS)[home])
     stars += size.family * normal(artist[-1] + 1)[artist[item]]
     stars += size.affinity * normal(int(fan.max()) + 1)[fan]
     stars += size.drift * (normal(users)[user] + normal(items)[item]) * (2.4 * age - 1.2)[burst]
     stars += size.time_of_day * (1 + normal(users)[user]) * np.cos(hour * np.pi / 12)[burst]
     stars += size.mood * normal(len(lengths))[burst]
-    stars += size.occasion * match(normal(scene[-1] + 1, TASTES)[burst_scene], burst)
+    stars += size.occasion * match(normal(scene[-1] + 1, FACTORS)[burst_scene], burst)
     ratings = (np.round(2 * stars) / 2).clip(0.5, 5).astype(np.float32)
     plays = 1 + random.poisson(np.exp(0.7 * (ratings - 3) + 0.6 * normal(len(user))))
     return MusicService(user, item, plays.astype(np.float32), ratings, times, traits)

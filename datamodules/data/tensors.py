@@ -18,7 +18,7 @@ from penchant.kernels import Sparse
 
 
 def to_tensors(data: Interactions) -> dict[str, Tensor]:
-    """All but the items' titles and the features' names, which are text."""
+    """The interactions as named tensors, without the items' titles and the features' names, which are text."""
     taxonomy = data.metadata.taxonomy
     groups: dict[str, dict[str, Any]] = {
         "history": {**data.seen._asdict(), "values": data.values, "times": data.times, "contexts": data.contexts},

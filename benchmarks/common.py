@@ -55,12 +55,12 @@ def play_matrices(shape: str) -> tuple[csr_matrix, csr_matrix]:
 
 
 def peak_gigabytes() -> float:
-    """Of this process, on Linux."""
+    """This process's peak memory, on Linux."""
     return int(re.findall(r"VmHWM:\s+(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
 
 
 def installed(peer: str) -> bool:
-    """Whether a peer can be raced. If not, it says so."""
+    """Whether a peer library can be imported. If not, this prints a note."""
     if find_spec(peer) is None:
         print(f"{peer} is not installed, and is left out.")
     return find_spec(peer) is not None

@@ -23,7 +23,7 @@ PLAYS = RATINGS | {"lastfm-2k": "user_artists.dat", "steam-200k": "steam-200k.cs
 
 
 def figures(name: str, path: Path, draws: list[dict]) -> np.ndarray:
-    """(draws, validation and test)"""
+    """The validation and test metric of each draw of settings, as (draws, 2)."""
     data = {"path": path, "split": "random", "holdout": 0.15, "columns": {"value": 3 if "steam" in path.name else None}}
     dataset, found = RunConfig.from_keywords(name, data).dataset(), np.full((len(draws), 2), np.nan)
     for number, settings in enumerate(draws):
@@ -40,10 +40,8 @@ def figures(name: str, path: Path, draws: list[dict]) -> np.ndarray:
 def main(folder: Path, trials: int, names: list[str]) -> None:
     logging.disable(logging.WARNING)
     for name in names:
-        run_config, study = (
-            RunConfig.from_keywords(name, {}),
-            optuna.create_study(sampler=optuna.samplers.RandomSampler(0)),
-        )
+        run_config = RunConfig.from_keywords(name, {})
+        study = optuna.create_study(sampler=optuna.samplers.RandomSampler(0))
         sets, sign = (PLAYS, 1) if run_config.model.feedback == "implicit" else (RATINGS, -1)
         space = {setting: values for setting, values in run_config.search.items() if values}
         draws = [{}, *(suggested(study.ask(), space) for _ in range(trials))]

@@ -73,7 +73,7 @@ class ColdTask(NamedTuple):
         return csr_matrix((np.ones(len(self.past), np.float32), places)).sign(), words[: len(warm)], words[len(warm) :]
 
     def lists(self, scores: np.ndarray) -> pd.DataFrame:
-        """From (users, cold items)."""
+        """Each user's list, from scores of shape (users, cold items)."""
         return pd.DataFrame({"user": self.users.repeat(K), "item": self.cold[(-scores).argsort(1)[:, :K].ravel()]})
 
     def ndcg(self, lists: pd.DataFrame) -> float:

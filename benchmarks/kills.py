@@ -25,7 +25,7 @@ MODELS = [["model=bpr", "model.factors=16"], ["model=ials"], ["model=mf"], ["mod
 
 
 def attempt(arguments: list[str], seconds: float | None) -> bool:
-    """Whether it ended by itself."""
+    """Run a training command, and kill it after `seconds`. Returns whether it finished first."""
 
     def quietly() -> None:
         sys.stdout = sys.stderr = Path(os.devnull).open("w")  # noqa: SIM115

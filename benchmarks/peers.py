@@ -80,10 +80,10 @@ def lenskit_ials(dataset: Any, shape: tuple[int, int], factors: int, epochs: int
     return users, items
 
 
-def penchant_itemknn(likes: csr_matrix) -> float:
+def penchant_itemknn(positives: csr_matrix) -> float:
     """Like the two below: the plain cosine, and the sum of all kept similarities as a check that they agree."""
     settings = {"shrinkage": 0, "user_damping": 0, "popularity": 0, "half_life": False, "trend": False}
-    model = penchant.fit("itemknn", likes, neighbors=NEIGHBORS, epochs=1, device="cpu", **settings).model
+    model = penchant.fit("itemknn", positives, neighbors=NEIGHBORS, epochs=1, device="cpu", **settings).model
     return float(model.similarities.double().sum())
 
 
@@ -91,13 +91,13 @@ def _sum_off_diagonal(similarities: csr_matrix) -> float:
     return float(similarities.data.sum(dtype=float) - similarities.diagonal().sum(dtype=float))
 
 
-def similaripy_itemknn(likes: csr_matrix) -> float:
+def similaripy_itemknn(positives: csr_matrix) -> float:
     """The peers keep one more, since an item is its own best neighbour."""
-    return _sum_off_diagonal(similaripy.cosine(likes.T, k=NEIGHBORS + 1, verbose=False, format_output="csr"))
+    return _sum_off_diagonal(similaripy.cosine(positives.T, k=NEIGHBORS + 1, verbose=False, format_output="csr"))
 
 
-def topn_itemknn(likes: csr_matrix) -> float:
-    unit = normalize(likes.T.tocsr())
+def topn_itemknn(positives: csr_matrix) -> float:
+    unit = normalize(positives.T.tocsr())
     return _sum_off_diagonal(sp_matmul_topn(unit, unit.T.tocsr(), NEIGHBORS + 1, n_threads=os.cpu_count()))
 
 

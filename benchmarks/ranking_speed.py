@@ -51,11 +51,11 @@ def race_training(shape: str, train: csr_matrix, test: csr_matrix, options: argp
 
 
 def race_itemknn(shape: str, train: csr_matrix, options: argparse.Namespace) -> None:
-    likes = peers.with_values(train, np.ones(train.nnz, np.float32))
-    peers.penchant_itemknn(likes[:2000])
-    fits = {"penchant": partial(peers.penchant_itemknn, likes)}
+    positives = peers.with_values(train, np.ones(train.nnz, np.float32))
+    peers.penchant_itemknn(positives[:2000])
+    fits = {"penchant": partial(peers.penchant_itemknn, positives)}
     for name, fit in (("similaripy", peers.similaripy_itemknn), ("sparse_dot_topn", peers.topn_itemknn)):
-        fits |= {name: partial(fit, likes)} if installed(name) else {}
+        fits |= {name: partial(fit, positives)} if installed(name) else {}
     heading = f"itemknn, {shape}, {peers.NEIGHBORS} neighbours"
     print_race(heading, side_by_side(fits, options.repeats), lambda total: f"sum of similarities {total:,.1f}")
 

@@ -54,10 +54,8 @@ def timed_run(arguments: list[str]) -> None:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for title in ("first", "second"):
-            command, start = (
-                [sys.executable, "-m", __spec__.name, *sys.argv[1:], f"out={folder}/{title}"],
-                perf_counter(),
-            )
+            command = [sys.executable, "-m", __spec__.name, *sys.argv[1:], f"out={folder}/{title}"]
+            start = perf_counter()
             environment = os.environ | {"NUMBA_CACHE_DIR": folder, "TIMED_RUN": "1"}
             done = subprocess.run(command, env=environment, check=True, capture_output=True, text=True)
             print(f"{title} run, {perf_counter() - start:.1f} s: {done.stdout.splitlines()[-1]}")

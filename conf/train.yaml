@@ -17,7 +17,7 @@ seed: 0
 threads: null         # null uses every core
 deterministic: false  # make every model repeat exactly, which may be slower
 
-name: ${hydra:runtime.choices.model}  # the model's, in tables and logs
+name: ${hydra:runtime.choices.model}  # the model's name in tables and logs
 stage: train          # set for each fit, so that loggers and callbacks can use it: train, refit, or an ensemble's member
 out: runs/${name}/${now:%Y-%m-%d_%H-%M-%S}
 overwrite: false      # replace the run in `out`, once the new one succeeds

@@ -56,10 +56,8 @@ def bayes(data: Input) -> Calls:
 def softmax(data: Input) -> Calls:
     def pair_by_pair() -> None:
         tables = [torch.randn(rows, 64, requires_grad=True) for rows in data.matrix.shape]
-        pairs, optimizer = (
-            torch.from_numpy(np.stack(data.matrix.nonzero())).long(),
-            torch.optim.Adam(tables, fused=True),
-        )
+        pairs = torch.from_numpy(np.stack(data.matrix.nonzero())).long()
+        optimizer = torch.optim.Adam(tables, fused=True)
         for users, items in pairs[:, torch.randperm(pairs.shape[1])].split(8192, 1):
             others = torch.randint(len(tables[1]), (1024,))
             p, q, n = map(torch.nn.functional.normalize, (tables[0][users], tables[1][items], tables[1][others]))

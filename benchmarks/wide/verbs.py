@@ -56,10 +56,8 @@ COMMANDS = {
 
 @cache
 def trained(name: str) -> tuple[Any, Any]:
-    ours, theirs = (
-        penchant.fit("ials", given(name).matrix, epochs=4),
-        implicit.als.AlternatingLeastSquares(64, use_gpu=False),
-    )
+    ours = penchant.fit("ials", given(name).matrix, epochs=4)
+    theirs = implicit.als.AlternatingLeastSquares(64, use_gpu=False)
     theirs.user_factors, theirs.item_factors = peers.factors_of(ours)
     return ours, theirs
 
@@ -105,11 +103,9 @@ def few_rows(name: str) -> pd.DataFrame:
 
 def other_verbs(name: str) -> dict[str, tuple[Any, dict[str, Any]]]:
     (ours, theirs), plays, new, path = trained(name), given(name).matrix, few_rows(name), CACHE / "wide"
-    ids, history, pairs = (
-        range(100),
-        given(name).frame.query("user < 500")[["user", "item", "plays"]],
-        new[["user", "item"]],
-    )
+    ids = range(100)
+    history = given(name).frame.query("user < 500")[["user", "item", "plays"]]
+    pairs = new[["user", "item"]]
     more = csr_matrix((new.plays.astype(np.float32), (new.user, new["item"])), plays.shape)
     path.mkdir(parents=True, exist_ok=True)
     ours.save(path), theirs.save(path / "peer.npz")

@@ -19,7 +19,7 @@ decimal: null     # point or comma, when 1,234 could be either
 day_first: null   # true or false, when 01/02/2024 could be either
 
 items: null       # a table of titles, features, text and taxonomy parents
-item_columns:     # null goes by the header
+item_columns:     # null finds each column by its name in the header
   id: null
   title: null
   features: null  # a list of columns of numbers or of categories such as Action|Comedy

@@ -2,7 +2,7 @@ _target_: penchant.models.ALS
 factors: 32
 biases: true
 regularization: null       # λ for factors, on standardised ratings; null is 12, and less below 20,000 ratings
-bias_regularization: null  # null is 4, and less likewise
+bias_regularization: null  # null is 4, and less below 20,000 ratings
 solver: null               # cg or exact; null is cg, or exact if a λ is 0
 cg_steps: 3
 global_mean: true          # add μ

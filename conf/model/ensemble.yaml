@@ -9,8 +9,8 @@ usual_members:
   labels: [bayes, {model: logistic, item_biases: true, given_features: false}]
 blender: null      # linear, trees or meta; null takes the best on validation
 time_features: true  # give the trees repeats, gaps, trends and ages, in a ranking with times
-count_floor: 0     # the trees see any lower count of an item's rows as this
-candidates: 100    # that each member puts forward for a user, in a ranking
+count_floor: 0     # an item's count of rows is raised to at least this before the trees see it
+candidates: 100    # for a ranking, how many of each member's top items are reranked
 blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random,
                    # and 1 or 2 earlier periods for a ranking split by date
 trees: null        # at most; null is 150 for a ranking with times, and otherwise 500

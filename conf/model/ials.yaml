@@ -12,7 +12,7 @@ optimizer: fused      # or a torch optimiser, such as adam
 features: true        # learn from data.items and data.users
 feature_regularization: 0.3  # of the regression from features to factors
 half_life: null  # of a user's history, such as 30d, or positions; null picks on validation, and false is off
-trend: null      # how much rising items gain, from 0 to 1; likewise
+trend: null      # how much rising items gain, from 0 to 1; null picks on validation, and false is off
 
 search:
   factors: [32, 64, 128, 256]

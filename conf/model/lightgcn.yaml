@@ -8,7 +8,7 @@ learning_rate: 0.1
 batch_size: null       # triples; null is an 8th of them
 averaging: true        # keep a running average of the weights
 half_life: null        # of a user's history, such as 30d, or positions; null picks on validation, and false is off
-trend: null            # how much rising items gain, from 0 to 1; likewise
+trend: null            # how much rising items gain, from 0 to 1; null picks on validation, and false is off
 
 search:
   layers: [1, 2, 3, 4]

@@ -1,6 +1,6 @@
 _target_: penchant.models.Logistic
 factors: 64             # unused when the features are given
-given_features: null    # take X from data.items instead of learning it; null does when there are features
+given_features: null    # take X from data.items instead of learning it; null is true if there are features
 regularization: null    # λ for W and X
 bias_regularization: null
 item_biases: false

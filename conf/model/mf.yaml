@@ -10,13 +10,13 @@ negatives: null            # for each positive; null is 1 for bpr and 16 for sof
 factors: 64
 link: sigmoid              # sigmoid or identity
 item_biases: true
-regularization: null       # λ for factors; null suits the link, as it does below and for learning_rate
+regularization: null       # λ for factors; null picks it by the link, as it does for the other λs and learning_rate
 bias_regularization: null
 term_regularization: null  # λ for the terms' y and w
 global_mean: true          # add μ
 standardize: true          # with link=identity, false learns the ratings as they are and does not clip
 learning_rate_decay: 1     # multiplies the learning rate after each epoch
-averaging: null            # keep a running average of the weights; null does with factors and the sigmoid link
+averaging: null            # keep a running average of the weights; null is true with factors and the sigmoid link
 optimizer: fused           # or a torch optimiser, such as adam
 
 search:

@@ -2,12 +2,12 @@ _target_: penchant.models.SASRec
 factors: 64
 layers: 2
 heads: 2
-length: 50           # the most items that it reads back
+length: 50           # how many of a user's latest items it reads
 temperature: 0.08    # τ
 negatives: 1024      # items drawn for each batch; the catalogue's size or more gives the full softmax
 dropout: 0.4
 features: true       # learn from data.items
-id_dropout: 0.2      # how often an item goes by its features alone in training
+id_dropout: 0.2      # how often training drops an item's own vector, leaving only its features
 optimizer: adam
 learning_rate: 0.003
 batch_size: null     # items; null is a 128th of them, from 256 to 8,192

@@ -34,7 +34,7 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
     about: dict[str, Any] = {
         "feedback": model.feedback,
         "fallback": {"source": fallback.source, "default": None if ranking else fallback.default},
-        "liked_value": _liked_value(data, ranking),
+        "liked_value": _positive_value(data, ranking),
         "latest_time": None if data.times is None else float(data.times.max()),
         "scale": None,
         "closed_form": None,
@@ -70,7 +70,7 @@ def _described_items(model: Model) -> Tensor:
     return described
 
 
-def _liked_value(data: Interactions, ranking: bool) -> float:
+def _positive_value(data: Interactions, ranking: bool) -> float:
     """What an item is worth in a history that gives no values: the top rating, or else a typical positive value."""
     if not ranking:
         return float(data.values.max())

@@ -62,7 +62,7 @@ def test_given_triples_split_by_user_and_preferred_item_and_keep_their_repeats()
     assert sum(map(len, keys)) == len(set.union(*keys))
 
 
-def test_only_values_above_zero_and_the_minimum_are_likes():
+def test_only_values_above_zero_and_the_minimum_are_positives():
     frame = pd.DataFrame({"user": 0, "item": [0, 1, 2, 3], "value": [3, 0, -2, 4]})
     assert dataset(frame).everything().positives.indices.tolist() == [0, 3]
     assert dataset(frame, min_value=4).everything().positives.indices.tolist() == [3]

@@ -23,9 +23,9 @@ def scorer(scores):
 
 def test_metrics_match_outside_implementations():
     scores, draws = 1 + torch.rand(25, 60), torch.rand(25, 60)
-    seen, liked = draws < 0.3, draws > 0.85
+    seen, positives = draws < 0.3, draws > 0.85
     evaluator = RankingEvaluator(
-        interactions(liked),
+        interactions(positives),
         sparse(seen),
         torch.ones(25, dtype=torch.bool),
         torch.ones(60),
@@ -34,7 +34,7 @@ def test_metrics_match_outside_implementations():
         final=True,
     )
     ours = evaluator.measure(scorer(scores))
-    lists = [(scores[user][~seen[user]], liked[user][~seen[user]]) for user in range(25) if liked[user].any()]
+    lists = [(scores[user][~seen[user]], positives[user][~seen[user]]) for user in range(25) if positives[user].any()]
 
     def average_precision(s, y):
         """torchmetrics divides by the hits."""
@@ -54,7 +54,7 @@ def test_metrics_match_outside_implementations():
 
 
 def test_a_worked_example_with_a_cold_user_and_an_unknown_item():
-    """User 0 has seen item 0, and likes items 2 (value 1), 4 (value 3) and 5, which the model does not know."""
+    """User 0 has seen item 0, and has the positives 2 (value 1), 4 (value 3) and 5, which the model does not know."""
     positives, seen = interactions([[0, 0, 1, 0, 3, 1], [1, 0, 0, 0, 0, 0]]), sparse([[1, 0, 0, 0, 0], [0] * 5])
     evaluator = RankingEvaluator(
         positives, seen, torch.tensor([True, False]), torch.tensor([9.0, 6, 1, 2, 5]), [10, 20], "ndcg@10", final=True

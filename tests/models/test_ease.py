@@ -51,7 +51,7 @@ def test_blocks_are_exact_when_they_can_hold_whole_communities():
     check_scores(model, positives, ridge_weights(positives))
 
 
-def test_each_liked_item_is_a_target_of_one_block():
+def test_each_item_with_a_positive_is_a_target_of_one_block():
     torch.manual_seed(0)
     popularity = torch.randint(0, 5, (200,)).float()
     blocks = related_blocks(torch.randint(-1, 200, (200, 6)).int(), torch.rand(200, 6), popularity, 30)

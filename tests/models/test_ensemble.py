@@ -49,7 +49,7 @@ def test_the_test_file_changes_nothing_in_it(ratings):
     assert same_weights(first, second)
 
 
-def test_the_usual_members_suit_the_values(listens, ratings):
+def test_the_usual_members_follow_the_kind_of_feedback(listens, ratings):
     labels = ratings.assign(rating=ratings.rating > 3).rename(columns={"rating": "value"})
     tables = listens, listens[["user", "item"]], ratings, ratings.rename(columns={"rating": "value"}), labels
     assert [dataset(table, "ensemble").feedback for table in tables] == [*["implicit"] * 2, *["ratings"] * 2, "labels"]

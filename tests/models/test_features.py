@@ -32,8 +32,8 @@ def share_of_own_kind(lists):
 
 def test_items_and_users_with_no_rows_are_served_from_their_features(fitted):
     assert share_of_own_kind(fitted.recommend(range(93), k=2, allow=range(60, 66))) > 0.95
-    newcomers = fitted.recommend([90, 91, 92], k=5)
-    assert share_of_own_kind(newcomers) == 1 and set(newcomers["source"]) == {"features"}
+    new_users = fitted.recommend([90, 91, 92], k=5)
+    assert share_of_own_kind(new_users) == 1 and set(new_users["source"]) == {"features"}
     lists = fitted.recommend(range(90), k=12)
     assert ((lists["source"] == "features") == (lists["item"] >= 60)).all()
     assert (lists["item"] >= 60).sum() > 90  # they compete: each user has two of their kind to find

@@ -9,7 +9,7 @@ from tests.support import loader, plays, untrained
 
 def signed_plays():
     matrix = plays()
-    matrix.data -= 2  # likes, zeros and dislikes
+    matrix.data -= 2  # positives, zeros and negatives
     return matrix
 
 

@@ -8,11 +8,9 @@ def test_scores_and_neighbours_follow_the_dense_formula():
     matrix = plays(60, 25)
     model = penchant.fit("itemknn", matrix, epochs=1, neighbors=6, shrinkage=2, user_damping=0.7, popularity=0.3)
     positives = (matrix.toarray() > 0).astype(float)
-    weighted, shared, counts = (
-        positives.T @ (positives / positives.sum(1, keepdims=True) ** 0.7),
-        positives.T @ positives,
-        positives.sum(0),
-    )
+    weighted = positives.T @ (positives / positives.sum(1, keepdims=True) ** 0.7)
+    shared = positives.T @ positives
+    counts = positives.sum(0)
     cosines = weighted / np.sqrt(np.outer(*[weighted.diagonal()] * 2)) * shared / (shared + 2) * (1 - np.eye(25))
     kept = cosines * (cosines >= np.sort(cosines)[:, -6, None]) * (counts[:, None] / counts) ** 0.3
     lists = model.recommend(k=25, exclude_seen=False)

@@ -135,11 +135,9 @@ def test_zheng2012():
         return getattr(space, f"{table}s")[getattr(space, f"{table}_keys").tolist().index(key)]
 
     def z(u, i):
-        date, hours, others = (
-            int(t[u, i] > t[rated].min() + day * 0.51),
-            int(t[u, i] % day >= day / 2),
-            rated[u].clone(),
-        )
+        date = int(t[u, i] > t[rated].min() + day * 0.51)
+        hours = int(t[u, i] % day >= day / 2)
+        others = rated[u].clone()
         others[i] = False
         local = others & (t[u] // 60 == t[u, i] // 60)
         user = model.user_factors[u] + y[rated[u]].sum(0) / rated[u].sum().sqrt()

@@ -74,10 +74,8 @@ def test_lists_are_the_best_unseen_items_by_predict(model, time):
 
 
 def test_filters_combine(model):
-    allow, ranked = (
-        [*UNSEEN[:4], ANNS["item"].iloc[0], "no such item"],
-        model.recommend("ann", k=1000, exclude_seen=False)["item"],
-    )
+    allow = [*UNSEEN[:4], ANNS["item"].iloc[0], "no such item"]
+    ranked = model.recommend("ann", k=1000, exclude_seen=False)["item"]
     assert (
         model.recommend("ann", allow=allow, deny=UNSEEN[0])["item"].tolist()
         == ranked[ranked.isin(UNSEEN[1:4])].tolist()
@@ -105,7 +103,7 @@ def test_unknown_ids_get_a_labelled_fallback(model):
     )
 
 
-def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
+def test_a_history_serves_a_new_user_like_their_twin_and_changes_nothing(model):
     busiest = TRAIN.user.value_counts().index[5]
     history, before = TRAIN[TRAIN.user == busiest].assign(user="twin"), model.recommend(k=2)
     if refuses(model, ["popular"], lambda: model.recommend(history=history)):
@@ -121,10 +119,8 @@ def test_a_history_serves_a_newcomer_like_their_twin_and_changes_nothing(model):
 def test_contributions_add_up(model):
     if refuses(model, ["ensemble"], lambda: model.explain("ann", UNSEEN[0])):
         return
-    parts, score = (
-        model.explain("ann", UNSEEN[0], time=NOW),
-        model.recommend("ann", allow=UNSEEN[0], time=NOW).score.item(),
-    )
+    parts = model.explain("ann", UNSEEN[0], time=NOW)
+    score = model.recommend("ann", allow=UNSEEN[0], time=NOW).score.item()
     total, scale = parts.contribution.sum(), getattr(model.model, "scale", None)
     if scale is not None:
         total = (

@@ -25,11 +25,9 @@ def test_the_refit_is_the_best_number_of_epochs_on_all_rows(listens):
 
 
 def test_the_test_file_changes_nothing_in_the_model(listens):
-    train, first, second = (
-        listens[listens.index % 10 > 1],
-        listens[listens.index % 10 == 0],
-        listens[listens.index % 10 == 1],
-    )
+    train = listens[listens.index % 10 > 1]
+    first = listens[listens.index % 10 == 0]
+    second = listens[listens.index % 10 == 1]
     strangers = pd.DataFrame({"user": ["stranger", "ann"], "item": [listens["item"][0], "unheard of"], "plays": 1})
     one, other = (
         penchant.fit("ials", train, factors=8, test_path=test)

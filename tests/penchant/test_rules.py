@@ -20,7 +20,7 @@ ITEMS = pd.DataFrame(
         "tags": ["|".join(RANDOM.choice(list("uvwxyz"), RANDOM.integers(1, 3), replace=False)) for _ in NAMES],
     }
 )
-FACTS = ITEMS.set_index("item").to_dict("index")
+METADATA = ITEMS.set_index("item").to_dict("index")
 USERS = [*sorted(set(EVENTS.user))[:11], "stranger"]
 PAIRS = pd.DataFrame(
     [(user, item) for user in USERS[1:] for item in RANDOM.choice(NAMES, 70)], columns=["user", "item"]
@@ -43,9 +43,9 @@ def brute_force(model, k, keeps, max_per):
     for user, ranking in model.recommend(USERS, len(NAMES)).groupby("user", sort=False)["item"]:
         used, chosen = Counter(), []
         for item in ranking:
-            values = [(name, FACTS[item][name]) for name in max_per if pd.notna(FACTS[item][name])]
+            values = [(name, METADATA[item][name]) for name in max_per if pd.notna(METADATA[item][name])]
             groups = [(name, part) for name, value in values for part in str(value).split("|")]
-            if len(chosen) < k and keeps(user, item, FACTS[item]) and all(used[g] < max_per[g[0]] for g in groups):
+            if len(chosen) < k and keeps(user, item, METADATA[item]) and all(used[g] < max_per[g[0]] for g in groups):
                 chosen.append([user, item])
                 used.update(groups)
         lists += chosen
@@ -56,21 +56,23 @@ def brute_force(model, k, keeps, max_per):
 @pytest.mark.parametrize(
     ("rules", "keeps"),
     [
-        ({}, lambda user, item, facts: True),
+        ({}, lambda user, item, metadata: True),
         (
             {"where": {"brand": ["a", "rare"], "price": {"above": 3, "max": 20}, "in_stock": True}},
-            lambda user, item, facts: (
-                facts["brand"] in ("a", "rare") and 3 < facts["price"] <= 20 and facts["in_stock"]
+            lambda user, item, metadata: (
+                metadata["brand"] in ("a", "rare") and 3 < metadata["price"] <= 20 and metadata["in_stock"]
             ),
         ),
         (
             {"where": {"tags": {"in": ["u", "v"], "not": "z"}}, "deny": NAMES[:50]},
-            lambda user, item, facts: {"u", "v"} & {*facts["tags"]} and "z" not in facts["tags"] and item > NAMES[49],
+            lambda user, item, metadata: (
+                {"u", "v"} & {*metadata["tags"]} and "z" not in metadata["tags"] and item > NAMES[49]
+            ),
         ),
-        ({"deny": PAIRS}, lambda user, item, facts: (user, item) not in LISTED),
+        ({"deny": PAIRS}, lambda user, item, metadata: (user, item) not in LISTED),
         (
             {"allow": PAIRS.groupby("user")["item"].agg(list).to_dict(), "where": {"price": {"min": 9}}},
-            lambda user, item, facts: (user, item) in LISTED and facts["price"] >= 9,
+            lambda user, item, metadata: (user, item) in LISTED and metadata["price"] >= 9,
         ),
     ],
 )
@@ -97,7 +99,7 @@ def test_a_fresh_item_table_overrides_the_models(ials, tmp_path):
     stock, model = pd.DataFrame({"item": NAMES[:40], "price": 1, "stock": [0, 5] * 20}), penchant.load(tmp_path)
     where = {"stock": {"min": 1}, "price": 1, "brand": "a"}
     lists = model.recommend("stranger", 100, where=where, items=stock)
-    assert set(lists["item"]) == {item for item in NAMES[1:40:2] if FACTS[item]["brand"] == "a"}
+    assert set(lists["item"]) == {item for item in NAMES[1:40:2] if METADATA[item]["brand"] == "a"}
     dear = model.update([], items=stock.assign(price=99)).recommend("stranger", 999, where={"price": {"min": 39}})
     assert set(dear["item"]) == {*NAMES[:40], *ITEMS["item"][ITEMS.price >= 39]}
 

@@ -60,10 +60,8 @@ def _wave(
     live = n < count
     u, i = tl.load(users + n, live, 0), tl.load(positives + n, live, 0)
     j = tl.load(candidates + n * candidate_count, live, 0)
-    p, liked = (
-        gather(user_factors.table, u, live, FACTORS, COLUMNS),
-        gather(item_factors.table, i, live, FACTORS, COLUMNS),
-    )
+    p = gather(user_factors.table, u, live, FACTORS, COLUMNS)
+    positive = gather(item_factors.table, i, live, FACTORS, COLUMNS)
     other = gather(item_factors.table, j, live, FACTORS, COLUMNS)
     best = tl.sum(p * other, 1)
     for column in range(1, candidate_count):
@@ -74,12 +72,12 @@ def _wave(
         j, best = tl.where(harder, rival, j), tl.where(harder, score, best)
         other = tl.where(harder[:, None], vectors, other)
 
-    gap = liked - other
+    gap = positive - other
     margin = tl.sum(p * gap, 1)
     tl.store(losses + n, softplus(-margin), live)
     wrong = tl.sigmoid(-margin)
     push, user_norm, gap_norm = (rate * wrong)[:, None], norms(p), norms(gap)
     bend = rate * wrong * (1 - wrong) * (gap_norm + 2 * user_norm)
     propose(user_factors, u, live, push * gap - user_decay * p, bend * gap_norm + user_decay, FACTORS)
-    propose(item_factors, i, live, push * p - positive_decay * liked, bend * user_norm + positive_decay, FACTORS)
+    propose(item_factors, i, live, push * p - positive_decay * positive, bend * user_norm + positive_decay, FACTORS)
     propose(item_factors, j, live, -push * p - negative_decay * other, bend * user_norm + negative_decay, FACTORS)

@@ -19,13 +19,14 @@ TOTAL_MASS = 2**34  # weights become whole numbers, so that rounding never lands
 def sample_triples(
     positives: Sparse, seen: Sparse, users: Tensor, weights: Tensor | None, items: int, candidates: int, seed: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    (_, liked, _), (history, _) = shuffle_rows(positives, users, seed), seen.take(users)
+    _, shuffled, _ = shuffle_rows(positives, users, seed)
+    history, _ = seen.take(users)
     mass = users.new_ones(items, dtype=torch.int64)
     if weights is not None:
         mass = (weights.double() * (TOTAL_MASS / weights.sum(dtype=torch.float64))).ceil().long()
     before, seen_before = (torch.nn.functional.pad(each.cumsum(0), (1, 0)) for each in (mass, mass[history.indices]))
     unseen_before = before[history.indices] - (seen_before[:-1] - seen_before[history.indptr[history.rows]])
-    owners, negatives = Sparse(positives.offsets(users), liked).rows, users.new_empty(len(liked), candidates)
+    owners, negatives = Sparse(positives.offsets(users), shuffled).rows, users.new_empty(len(shuffled), candidates)
     if count := negatives.numel():
         _draw[(triton.cdiv(count, BLOCK),)](
             owners,
@@ -42,7 +43,7 @@ def sample_triples(
             BLOCK,
             **OPTIONS,
         )
-    return users[owners], liked, negatives
+    return users[owners], shuffled, negatives
 
 
 @triton.jit(do_not_specialize=["count", "candidates", "items", "seed"])

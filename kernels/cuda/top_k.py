@@ -135,10 +135,8 @@ def _search(
     query = tl.program_id(0).to(tl.int64) * QUERIES + tl.arange(0, QUERIES)
     live, places = query < count, tl.arange(0, KEPT)[None, :]
     row, norm = tl.load(rows + query, live, -1), tl.load(query_norms + query, live, 0)
-    last_item, last_score = (
-        tl.load(last_items + query, live, 0)[:, None],
-        tl.load(last_scores + query, live, 0)[:, None],
-    )
+    last_item = tl.load(last_items + query, live, 0)[:, None]
+    last_score = tl.load(last_scores + query, live, 0)[:, None]
     best_items = NOBODY + places + tl.zeros((QUERIES, KEPT), tl.int32)
     best_scores = tl.where(live[:, None] & (places < kept), float("-inf"), float("inf"))
     worst_score, worst_item = _worst(best_scores, best_items)

@@ -100,7 +100,7 @@ class ALS(RatingModel, name="als"):
         ratings: Tensor,
         exact: bool = False,
     ) -> float | Tensor:
-        """Half an epoch. A bias is one more factor, whose partner is always 1."""
+        """Solve for one side, which is half an epoch. A bias is one more factor, whose partner is always 1."""
         settings = self.settings
         rows = torch.column_stack([factors, biases])
         partners = torch.column_stack([fixed, torch.full_like(fixed_biases, settings.biases)])
@@ -125,10 +125,10 @@ class ALS(RatingModel, name="als"):
     def divergence_remedy(self) -> str:
         return "Raise model.regularization." if self.fused else super().divergence_remedy()
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().automatic_settings()
-        yield "regularization", 12 * min(1, self.data.total_pairs / 20_000) ** 0.5  # 12 flattens a tiny table
+        yield "regularization", 12 * min(1, self.data.total_pairs / 20_000) ** 0.5  # 12 is too strong for tiny data
         yield "bias_regularization", 4 * min(1, self.data.total_pairs / 20_000) ** 0.5
         yield "solver", "exact" if self.has_unpenalized_weights else "cg"

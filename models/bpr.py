@@ -77,7 +77,7 @@ class BPR(FeatureFactorModel, name="bpr"):
         )
 
     def fold_in(self, new_users: Self) -> None:
-        """The same loss over a few uniform negatives for each positive, with the items held still."""
+        """The same loss over a few uniform negatives for each positive, with the item factors fixed."""
         data = new_users.data
         users = (data.seen.counts < data.item_count).nonzero().squeeze(1).int()
         _, positives, negatives = kernels.sample_triples(
@@ -92,7 +92,7 @@ class BPR(FeatureFactorModel, name="bpr"):
 
         new_users.user_factors[users] = newton_rows(indptr, gaps, derivatives, gaps.new_zeros(gaps.shape[1]), ridge)
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def build(self) -> None:
         super().build()

@@ -55,13 +55,13 @@ class EASE(ItemItemModel, name="ease"):
         by_item, item_weights = kernels.transposed(data.positives, data.item_count, weights)
         arrays = [part.cpu().numpy() for part in (item_weights, by_item.indices, by_item.indptr)]
         columns = scipy.sparse.csr_array(tuple(arrays), shape=(data.item_count, data.user_count))
-        liked = data.popularity.nonzero().squeeze(1)
-        if len(liked) <= self.settings.block_size:
-            blocks = [(liked, len(liked))]
+        trained = data.popularity.nonzero().squeeze(1)
+        if len(trained) <= self.settings.block_size:
+            blocks = [(trained, len(trained))]
         else:
             links = kernels.item_neighbors(data.positives, weights, by_item, item_weights, LINKS, 1.0, False)
             blocks = related_blocks(*links, data.popularity, self.settings.block_size)
-        k = min(self.neighbor_count, self.settings.block_size, len(liked))
+        k = min(self.neighbor_count, self.settings.block_size, len(trained))
         self.neighbors = by_item.indices.new_full((data.item_count, k), -1)
         self.similarities = weights.new_zeros(data.item_count, k)
         for items, target_count in blocks:
@@ -95,7 +95,7 @@ def default_block_size(data: Interactions) -> int:
 def related_blocks(links: Tensor, cosines: Tensor, popularity: Tensor, size: int) -> list[tuple[Tensor, int]]:
     """Blocks of `size` related items, each with the number of targets that it ends with.
 
-    Each item that anybody likes is a target once. A block's targets grow from the most popular item that is left, by
+    Each item with a positive is a target once. A block's targets grow from the most popular item that is left, by
     adding the items that are most similar to them. The items that are next most similar fill the block.
     """
     item_count, linked = len(links), links >= 0

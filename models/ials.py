@@ -49,7 +49,7 @@ class Side(NamedTuple):
 
 
 def eigenbasis(table: Tensor) -> tuple[Tensor, Tensor]:
-    """The rotation that makes a table's Gramian diagonal, after that diagonal."""
+    """The eigenvalues of a table's Gramian, and the rotation that makes the Gramian diagonal."""
     diagonal, rotation = torch.linalg.eigh((table.T @ table).double().nan_to_num())
     floor = diagonal.max() * torch.finfo().eps  # what lies below is rounding, and with λ = 0 a solve divides by it
     return diagonal.clamp(min=floor).float(), rotation.float()
@@ -153,7 +153,7 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
         )
 
     def fused_step(self, batch: Pairs) -> float | Tensor:
-        for which, prior in self.priors.items():  # having no rows is no sign against these
+        for which, prior in self.priors.items():  # those scored from features are not negatives
             self.factors_of(which)[prior.is_cold] = 0
         self.solve(self.item_factors, self.user_factors, self.by_item, self.priors.get("item"))
         self.data.exchange("items", self.item_factors)
@@ -180,7 +180,7 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
 
     @cached_property
     def item_basis(self) -> tuple[Tensor, Tensor]:
-        """Of the trained items."""
+        """The `eigenbasis` of the trained items' factors."""
         return eigenbasis(self.trained_item_factors.detach())
 
     def fold_in(self, new_users: Self) -> None:
@@ -213,7 +213,7 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
             else super().divergence_remedy()
         )
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield from super().automatic_settings()
@@ -222,4 +222,4 @@ class ImplicitALS(FeatureFactorModel, name="ials"):
         is_sparse = self.data.total_pairs < SPARSE * self.data.user_count * self.data.item_count
         yield "popularity_damping", 0.3 * (is_sparse and self.settings.confidence == "log")
         yield "epsilon", float(values[values > 0].median().nan_to_num(1))
-        yield ("regularization", 40 * min(1, self.data.total_pairs / 20_000) ** 0.5)  # 40 flattens a tiny table
+        yield "regularization", 40 * min(1, self.data.total_pairs / 20_000) ** 0.5  # 40 is too strong for tiny data

@@ -143,7 +143,7 @@ class LightGCN(Model, name="lightgcn"):
     def fold_in(self, new_users: Self) -> None:
         """A new user's own embedding stays at zero, and their items' messages make up p_u."""
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "candidates", useful_candidates(self.data, most=8)

@@ -195,7 +195,7 @@ class SASRec(Model, name="sasrec"):
         """Users have no weights of their own, so this only shares a cache."""
         new_users.item_table = self.item_table
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(max(len(self.data) // STEPS_PER_EPOCH, MIN_BATCH), MAX_BATCH)

@@ -85,7 +85,7 @@ class Softmax(FeatureFactorModel, name="softmax"):
         return loss
 
     def _drawn(self, order: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """The order with any items that are not to be negatives last, and the negatives that it starts with."""
+        """`order` with the items that cannot be negatives moved to the end, and its first `count` negatives."""
         if (trained := self.trained_items) is None:
             return order, order[:count]
         eligible = order[trained[order]]
@@ -110,11 +110,11 @@ class Softmax(FeatureFactorModel, name="softmax"):
                 directions = normalize(directions + 4 * settings.temperature * pull)
             new_users.user_factors[users] = directions * length
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def automatic_settings(self) -> Iterator[tuple[str, Any]]:
         yield "batch_size", min(ceil(len(self.data) / STEPS_PER_EPOCH), MAX_BATCH)
-        # A small catalogue has few near misses, and sharp scores would only learn its positives by heart.
+        # A small catalogue has few near misses, and sharp scores would only memorise its positives.
         temperature = min(0.1 * (800_000 / max(len(self.data), 1)) ** 0.22, 0.2)
-        yield "temperature", max(temperature * (0.7 if self.has_item_text else 1), 0.08)  # text guards against that
+        yield "temperature", max(temperature * (0.7 if self.has_item_text else 1), 0.08)  # text limits overfitting
         yield from super().automatic_settings()

@@ -127,7 +127,10 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         return getattr(self, f"{side}_factors").data, getattr(self, f"{side}_biases").data
 
     def place_cold(self) -> None:
-        """Own weights take up much of what features could tell. Those with no rows get that part by regression."""
+        """Give users and items with no rows the weights that a regression on their features predicts.
+
+        The terms alone are not enough, since each id's own weights absorb much of what its features could tell.
+        """
         for side, prior in self.priors.items():
             (factors, biases), predicted = self._own_weights(side), prior.means[prior.is_cold]
             factors[prior.is_cold], biases[prior.is_cold] = predicted[:, :-1], predicted[:, -1]
@@ -161,7 +164,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     @property
     def example_cost(self) -> float:

@@ -204,7 +204,7 @@ class Bayes(RatingModel, name="bayes"):
             new_users.user_factors[:, part] = (rows + mean)[:, :-1] / draws**0.5
             new_users.user_biases.data += (rows + mean)[:, -1] / draws
 
-    # Defaults and costs, which are no part of the maths.
+    # Automatic settings and cost estimates.
 
     def needs(self) -> Needs:
         settings, named = self.settings, self.settings.terms or ()

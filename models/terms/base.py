@@ -40,7 +40,7 @@ def with_users_renumbered(keys: Tensor, numbers: Tensor) -> tuple[Tensor, Tensor
 
 
 class Query(NamedTuple):
-    """Pairs to describe, each on its own: no pair's features depend on another's."""
+    """Pairs to compute features for. No pair's features depend on another's."""
 
     users: Tensor
     items: Tensor
@@ -108,7 +108,7 @@ class Term(nn.Module):
 
     @classmethod
     def missing(cls, data: Interactions) -> str | None:
-        """What the data lacks for this term."""
+        """What the data lacks for this term, or None if the term can be used."""
         return "a time column (data.columns.time)" if cls.needs_times and data.times is None else None
 
     @property
@@ -137,7 +137,7 @@ class Term(nn.Module):
 
 
 def usable_terms(data: Interactions) -> list[str]:
-    """Every term that the data can feed."""
+    """The names of the terms that the data has the columns for."""
     return [name for name, kind in Term.registry.items() if not kind.missing(data)]
 
 

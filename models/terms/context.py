@@ -9,7 +9,7 @@ from penchant.models.terms.base import Feature, Query, Term, item_key, user_key
 class Context(Term, name="context"):
     """For each value of each column of `data.columns.context`: a bias, a user bias, an item bias and a user factor.
 
-    The factor is shared by all users, so it says which kinds of item suit the context.
+    The factor is shared by all users, so it says which kinds of item are preferred in the context.
     """
 
     @classmethod

@@ -99,14 +99,12 @@ class FeatureSpace(nn.Module):
 
     def _training_query(self) -> Query:
         rows = slice(None if self.listed else 0)
-        seen, (times, contexts) = (
-            self.data.seen,
-            (each if each is None else each[rows] for each in (self.data.times, self.data.contexts)),
-        )
+        seen = self.data.seen
+        times, contexts = (each if each is None else each[rows] for each in (self.data.times, self.data.contexts))
         return Query.at(seen.rows if self.listed else seen.indices[rows], seen.indices[rows], times, contexts)
 
     def _keys_that_occur(self) -> list[Tensor]:
-        """Of the scalars and of the factors. New keys wait until they outnumber the sorted ones, and then join them."""
+        """The sorted keys of the scalars and of the factors. New keys are merged in once they outnumber the old."""
         tables = [self.scalar_keys], [self.factor_keys]
         for query in self._training_query().split(16 * ROWS_AT_ONCE):
             for feature in self._numbered(query):
@@ -117,7 +115,7 @@ class FeatureSpace(nn.Module):
         return [kernels.sorted_distinct(torch.cat(keys)) for keys in tables]
 
     def training_features(self) -> Features:
-        """The caller keeps them."""
+        """The features of the training rows. They are not cached here, so the caller should keep them."""
         built, self._built = self._built, None
         return built or self.encode_many(self._training_query())
 
@@ -213,10 +211,8 @@ class FeatureSpace(nn.Module):
         known = [each for each in reaches if each]
         if not known or len(known) < len(reaches) or sum(bool(each.groups) for each in known) > 1:
             return None
-        rows, columns = (
-            torch.cat([each.items.rows for each in known]),
-            torch.cat([each.items.indices for each in known]),
-        )
+        rows = torch.cat([each.items.rows for each in known])
+        columns = torch.cat([each.items.indices for each in known])
         return Reach(
             Sparse.from_pairs(rows, columns, self.data.item_count), max((each.groups for each in known), key=len)
         )

@@ -1,4 +1,4 @@
-"""From features that name their parameters by key to entries that name rows of a table."""
+"""Converts features, which name their parameters by key, to entries, which name rows of a table."""
 
 from collections.abc import Sequence
 from itertools import accumulate

@@ -39,7 +39,7 @@ class Taxonomy(RatingTerm, name="taxonomy"):
         assert taxonomy is not None
         lineages, _ = taxonomy.nodes.take(query.items)
         examples, nodes = lineages.rows, lineages.indices.long()
-        # Normalised, five genres move no more than one.
+        # With normalisation, five genres move the score no more than one genre does.
         share = lineages.counts[examples].float() ** (-0.5 * self.settings.normalize_ancestors)
         yield Feature("bias", "bias", "item", examples, nodes, damping.ancestor_bias * share)
         yield Feature("factor", "item", "item", examples, nodes, share)

@@ -23,5 +23,5 @@ class Timeline(NamedTuple):
         return cls(moments, keys, data.times[order], pad(values[order].double().cumsum(0), (1, 0)))
 
     def place(self, users: Tensor, times: Tensor) -> Tensor:
-        """Of each user's first row at or after the time."""
+        """The index on the timeline of each user's first row at or after the time."""
         return torch.searchsorted(self.keys, users.long() << 32 | torch.searchsorted(self.moments, times))

@@ -28,6 +28,7 @@ class Repeat(ScoresByVotes, Model, name="repeat"):
 
     max_epochs = 0
     handles_time = True
+    can_score_at_a_time = False
 
     def needs(self) -> Needs:
         return Needs(self.feedback, repeats=True)

@@ -53,6 +53,7 @@ class Model(Hooks):
     fused_step: Callable[[Any], float | Tensor] | None = None
     kernel_has_learning_rate = True
     handles_time = False  # if false, `Ranker` adds recency and trend to the scores
+    can_score_at_a_time = True  # if false, `time=` logs a warning
     has_exact_fold_in = False  # whether fold-in gives a user the very weights that training would
 
     default_epochs = 30  # used when there is nothing to validate on

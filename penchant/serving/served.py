@@ -1,5 +1,6 @@
 """A model as the verbs see it: arrays that are ready at once, and a module that is restored only if one needs it."""
 
+import logging
 import os
 import sys
 from contextlib import AbstractContextManager, nullcontext
@@ -27,6 +28,8 @@ lazy from penchant.serving.similarity import Similarity
 lazy from penchant.storage.model_file import Contents, from_stored, to_stored
 lazy from penchant.training.devices import choose_device
 lazy from penchant.training.global_state import thread_limit
+
+log = logging.getLogger(__name__)
 
 
 def _one_thread_after_fork() -> None:
@@ -178,8 +181,15 @@ class ServedModel:
 
     def moment(self, time: Any) -> float | None:
         """`time=` as a number, or None if it cannot change a score."""
-        moment = None if time is None else read_time(time, self.reading.day_first)
-        return moment if self.has_times else None
+        if time is None:
+            return None
+        moment = read_time(time, self.reading.day_first)
+        if not self.has_times or (self.about["feedback"] == "implicit" and not self.reading.calendar):
+            log.warning("The time is not used: the model's data has no dates.")
+            return None
+        if not self.contents.model.can_score_at_a_time:
+            log.warning("The time changes only the list for strangers: this model scores as of the end of its data.")
+        return moment
 
     def module_at(self, moment: float | None) -> ModuleScores:
         return self.module if moment is None else self.module.at(moment)

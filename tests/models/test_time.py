@@ -139,3 +139,20 @@ def test_the_test_knows_the_validation_item():
 def test_a_setting_that_cannot_act_is_refused(name, settings, message):
     with pytest.raises(penchant.InputError, match=message):
         penchant.fit(name, LOG.assign(rating=1 + LOG.index % 5), **settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "rows", "warning"),
+    [
+        ("trending", LOG, ""),
+        ("repeat", LOG, "only the list for strangers"),
+        ("trending", LOG.drop(columns="time"), "no dates"),
+        ("trending", LOG.assign(time=LOG.groupby("user").time.rank() - 1), "no dates"),
+    ],
+)
+def test_a_time_that_cannot_act_is_not_ignored_in_silence(name, rows, warning, caplog):
+    model = penchant.fit(name, rows, epochs=1)
+    caplog.clear()
+    earlier = model.recommend("ann", time=END - 100 * DAY)
+    assert warning in caplog.text
+    assert earlier.equals(model.recommend("ann")) == bool(warning) == ("The time" in caplog.text)

@@ -46,6 +46,8 @@ class Hooks(LightningModule):
     """The base of `Model`, which holds everything that these hooks call."""
 
     _next_pick = 0
+    _loss_sum: float | Tensor = 0.0  # of the epoch so far
+    epochs_trained: int | None = None  # by the last Trainer, as far as the weights reflect it
     loss_limit = math.inf  # a mean loss past this has diverged
     learning_rate: float  # of a fused kernel, as any scheduler has left it
 
@@ -78,14 +80,14 @@ class Hooks(LightningModule):
         if self._model.fused:
             refuse_what_a_kernel_ignores(self.trainer, self._model.kernel_has_learning_rate)
 
-    def on_train_epoch_start(self) -> None:
-        self._loss_sum: float | Tensor = 0.0
-
     def training_step(self, batch: Any, batch_idx: int) -> Tensor | None:
         model, trainer = self._model, self.trainer
         if not model.max_epochs:  # a model such as `popular` has nothing to train
             trainer.should_stop = True
             return None
+        self.epochs_trained = trainer.current_epoch + 1
+        if batch_idx == 0:  # not in on_train_epoch_start, which a subclass may replace
+            self._loss_sum = 0.0
         if model.fused:
             assert model.fused_step is not None
             self.learning_rate = trainer.optimizers[0].param_groups[0]["lr"]

@@ -8,8 +8,10 @@ import torch
 from torch import Tensor
 
 from penchant.datamodules.data.interactions import Interactions
+from penchant.errors import InputError
 from penchant.kernels import moved
 from penchant.models.base.abilities import FoldIn, cannot
+from penchant.models.base.subclassing import is_built_in
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
@@ -61,10 +63,14 @@ def for_users[Kind: Model](model: Kind, data: Interactions, kept: Tensor | None)
     """
     with torch.random.fork_rng(devices=[]):
         other = model.for_other_users(data).eval()
-    weights = model.weights_for(kept, data.user_count)
+    weights, sizes = model.weights_for(kept, data.user_count), (data.user_count, model.data.user_count)
     for name, tensor in other.state_dict(keep_vars=True).items():
-        if kept is not None and tensor.dim() and tensor.numel() and len(tensor) != len(weights[name]):  # a user table
-            weights[name] = weights[name][kept]
+        if tensor.dim() and tensor.numel() and len(tensor) != len(weights[name]):  # a user table
+            if kept is not None:
+                weights[name] = weights[name][kept]
+            elif not is_built_in(type(model)) and (len(tensor), len(weights[name])) == sizes:
+                # Shared, the new users' weights would overwrite those of the first trained users.
+                raise InputError(f'{name} has a row for each user. Add "{name}" to {type(model).__name__}.user_tables.')
         tensor.data = weights[name]
     return other.place(model.device)
 

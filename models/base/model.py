@@ -27,7 +27,7 @@ from penchant.models.base.time_settings import Choices, TimeSettings
 
 type Factors = Annotated[int, Field(ge=1, le=2048)]
 
-TRAINING_DATA = "training_data"  # its key in a checkpoint
+TRAINING_DATA, EPOCHS_TRAINED = "training_data", "epochs_trained"  # keys in a checkpoint
 
 
 class Model(Hooks):
@@ -240,6 +240,8 @@ class Model(Hooks):
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if self.source and not self.data.shard:
             checkpoint[TRAINING_DATA] = to_checkpoint(self.data, self.source)
+            if "epoch" in checkpoint:  # or else it is a bare state dict
+                checkpoint[EPOCHS_TRAINED] = self.epochs_trained
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         if not hasattr(self, "data"):
@@ -247,6 +249,7 @@ class Model(Hooks):
                 raise InputError("This checkpoint holds no rows, and can only resume its run. Use penchant.load.")
             data, self.source = from_checkpoint(checkpoint[TRAINING_DATA])
             self.attach(data)
+        self.epochs_trained = checkpoint.get(EPOCHS_TRAINED)
         saved = checkpoint.get("hyper_parameters", {})
         self.change_settings(
             {name: saved[name] for name in self.open_settings & TimeSettings.model_fields.keys() & saved.keys()}

@@ -36,10 +36,11 @@ def contents_of(model: Model) -> Contents:
     if model.source is None:
         raise InputError("This model has no data yet. Fit it with a Trainer and one of penchant.datamodules.")
     data, trainer = model.data, model._trainer
+    epochs = trainer.current_epoch if trainer else min(model.default_epochs, model.max_epochs)
     metrics = {
         "model": model.name,
         "data": {"users": data.user_count, "items": data.item_count, "interactions": len(data)},
-        "epochs": trainer.current_epoch if trainer else min(model.default_epochs, model.max_epochs),
+        "epochs": model.epochs_trained or epochs,
         "settings": model.settings.model_dump(mode="json"),
     }
     weights = {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}

@@ -45,6 +45,18 @@ class Outputs:
     source: Source | None = None  # the raw ids; a checkpoint without them can resume a fit, but not serve
 
 
+class RefuseValidationSchedules(Callback):
+    """A run skips validation in most epochs and in all of the refit, which must repeat the same schedule."""
+
+    def on_fit_start(self, trainer: Trainer, module: Any) -> None:
+        for schedule in trainer.lr_scheduler_configs:
+            if schedule.reduce_on_plateau and str(schedule.monitor).startswith("val/"):
+                raise InputError(
+                    f"The scheduler monitors {schedule.monitor}, but a run does not validate in every epoch. "
+                    'Set its monitor to "train/loss", or use a Trainer of your own.'
+                )
+
+
 type Watcher = Callable[[str], Outputs]  # gives the outputs for a stage, such as "train" or "refit"
 
 
@@ -87,7 +99,7 @@ def fit_model(
 
         epochs = planned_epochs(model, epochs, datamodule.validator is not None)
         spacing = _validation_spacing(model, datamodule)
-        callbacks: list[Callback] = [SeedEachEpoch(datamodule.order_seed)]
+        callbacks: list[Callback] = [SeedEachEpoch(datamodule.order_seed), RefuseValidationSchedules()]
         if model.data.shard and model.distributes == "merging":
             assert datamodule.train_loader is not None
             datamodule.train_loader.cut_into(MERGES_PER_EPOCH)

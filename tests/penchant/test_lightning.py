@@ -161,3 +161,46 @@ def test_averaging_ials_averages_tables_in_one_rotation(listens):
     plain, averaged = (penchant.fit("ials", listens, factors=8, epochs=30, averaging=each) for each in (False, True))
     assert not same_weights(plain, averaged)
     assert (plain.predict(listens).score - averaged.predict(listens).score).abs().mean() < 0.01
+
+
+class Hinge(models.FactorModel):
+    def loss(self, batch):
+        gap = self.score(batch.users, batch.positives) - self.score(batch.users, batch.negatives[:, 0])
+        return (1 - gap).relu().sum()
+
+    def on_train_epoch_start(self):
+        """Lightning's users replace hooks without calling the parent's."""
+
+
+def test_a_model_from_a_checkpoint_knows_its_epochs(listens, tmp_path):
+    every = ModelCheckpoint(tmp_path, "{epoch}", save_top_k=-1)
+    fitted(Hinge(factors=4), TriplesDataModule(listens), max_epochs=3, enable_checkpointing=True, callbacks=[every])
+    loaded = Hinge.load_from_checkpoint(tmp_path / "epoch=1.ckpt")
+    assert penchant.Recommender.from_model(loaded).metrics["epochs"] == 2
+
+
+def test_a_run_takes_a_plateau_schedule_on_the_loss_and_refuses_one_on_validation(listens):
+    class Plateau(Hinge):
+        def configure_optimizers(self):
+            optimizer = super().configure_optimizers()
+            schedules.append(torch.optim.lr_scheduler.ReduceLROnPlateau(optimizer))
+            return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedules[-1], "monitor": monitor}}
+
+    schedules, monitor = [], "train/loss"
+    penchant.fit(Plateau, listens, factors=4, epochs=2)
+    assert schedules[0].last_epoch == 2
+    monitor = "val/ndcg@10"
+    with pytest.raises(penchant.InputError, match="train/loss"):
+        penchant.fit(Plateau, listens, factors=4)
+
+
+def test_fold_in_cannot_overwrite_trained_users_through_an_unlisted_table(listens):
+    class Unlisted(Hinge):
+        user_tables = ()
+
+        def fold_in(self, new_users):
+            new_users.user_factors.fill_(1)
+
+    model = penchant.fit(Unlisted, listens, factors=4, epochs=1)
+    with pytest.raises(penchant.InputError, match=r"user_factors.*Unlisted\.user_tables"):
+        model.recommend(history=model.recommend("ann", k=2)["item"].tolist())

@@ -25,7 +25,7 @@ from penchant.serving.describing import Tables, described, has_same_features, wi
 from penchant.serving.served import ServedModel
 from penchant.storage.model_file import Contents
 from penchant.training.config import RunConfig
-from penchant.training.fitting import Outputs, fit_model
+from penchant.training.fitting import train_further, update_epochs
 from penchant.training.global_state import thread_limit
 
 log = logging.getLogger(__name__)
@@ -120,18 +120,10 @@ def _trained_on(
 ) -> Model:
     """Starts from the old weights, with the new users fitted to their `first_rows`."""
     fresh = folded_in(old, first_rows) if len(first_rows) and old.user_tables else None
-
-    def start(model: Model) -> None:
-        model.warm_start(old)
-        model.is_warm_started = True
-        if fresh is not None:
-            for name in model.user_tables:
-                model.get_parameter(name).data[old.data.user_count :] = fresh.get_parameter(name).data
-
-    epochs = epochs or max(int(first_epochs * old.update_share), 1)
+    epochs = epochs or update_epochs(old, first_epochs)
     run = {"seed": seed, "epochs": epochs, "trainer": {"accelerator": old.device.type}}
     config = RunConfig.from_keywords(type(old), old.settings.model_dump(), **run)
-    return fit_model(config, config.datamodule.with_parts(data), config.run.epochs, Outputs(), start)[0]
+    return train_further(config, config.datamodule.with_parts(data), old, epochs, fresh)
 
 
 def _with_times(rows: Rows, before: Interactions, reading: DataSettings) -> Rows:

@@ -64,7 +64,7 @@ class Blending(Learner):
                     "Choose members of one kind."
                 )
         self.blenders: dict[str, Blender] = {}
-        self.latest_period: HeldOut | None = None
+        self.tested_rows: list[BlendRows] = []
         self.metrics: dict[str, dict[str, Any]] = {}
 
     def validate(
@@ -172,19 +172,19 @@ class Blending(Learner):
             if evaluator is not None:
                 self.validate(split.train, split.val, evaluator, stage)
                 stage = "refit"
-        if self.latest_period and self.blenders:
-            self._learn_from(self.latest_period, stage)
         ensemble = self._ensemble_on(data, stage)
+        if self.tested_rows and self.blenders:  # a refit is on every row, and so is its blender
+            rows = joined([*self.rows, *self.tested_rows])
+            self.blenders |= self._blenders(ensemble, rows, [str(self.settings.blender)])
         if not self.blenders:
             log.warning("There are too few rows to fit a blender on, so the members are averaged.")
         ensemble.blender = self.blenders[str(self.settings.blender)] if self.blenders else ensemble.averaging_blender()
         return ensemble
 
-    def _learn_from(self, period: HeldOut, stage: str) -> None:
-        """Before a refit on every row, add the test period, which is the latest, to the blender's rows."""
-        ensemble = self._ensemble_on(period.known, f"{stage} period")
-        self.rows += blend_rows_of(ensemble, period, self.config.run.seed)
-        self.blenders |= self._blenders(ensemble, joined(self.rows), [str(self.settings.blender)])
+    def updated(self, model: Any, rows: Interactions) -> Model:
+        ensemble = self._ensemble_on(rows, "train period")
+        ensemble.blender = model.blender
+        return ensemble
 
     def with_history(self, model: Model, rows: Interactions) -> Model:
         if (later := super().with_history(model, rows)) is not model:
@@ -192,7 +192,8 @@ class Blending(Learner):
         return later
 
     def test(self, model: Any, held_out: HeldOut) -> dict[str, Any]:
-        self.latest_period = held_out if self.by_period and not self.dataset.test else None
+        if self.by_period and self.config.run.refit and not self.dataset.test:
+            self.tested_rows = list(blend_rows_of(model, held_out, self.config.run.seed))
         log.info("Testing each blend")
         results, chosen = super().test(model, held_out), model.blender
         evaluator = evaluator_for(held_out, model.data, self.feedback, model.device, self.config.evaluation, final=True)

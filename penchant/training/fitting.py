@@ -117,6 +117,25 @@ def fit_model(
     return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
 
 
+def train_further(
+    config: RunConfig, datamodule: DataModule, old: Model, epochs: int, new_users: Model | None = None
+) -> Model:
+    """A model that starts from the old one's weights. `new_users` has those of the users who follow the old ones."""
+
+    def start(model: Model) -> None:
+        model.warm_start(old)
+        model.is_warm_started = True
+        if new_users is not None:
+            for name in model.user_tables:
+                model.get_parameter(name).data[old.data.user_count :] = new_users.get_parameter(name).data
+
+    return fit_model(config, datamodule, epochs, Outputs(), start)[0]
+
+
+def update_epochs(model: Model, first_epochs: int) -> int:
+    return max(int(first_epochs * model.update_share), 1)
+
+
 def planned_epochs(model: Model, asked: int | None, validates: bool) -> int | None:
     """How many epochs to train, or None to train until validation stops improving."""
     return asked or (None if validates and model.stops_early else min(model.default_epochs, model.max_epochs))

@@ -5,13 +5,14 @@ from typing import Any
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.evaluation.evaluator import Evaluator
+from penchant.kernels import ranks
 from penchant.models import Model
 from penchant.models.base.lifecycle import with_history
 from penchant.models.base.picking import pick_settings
 from penchant.training import testing
 from penchant.training.config import RunConfig
 from penchant.training.distributed import fit_on_all_ranks
-from penchant.training.fitting import Watcher
+from penchant.training.fitting import Watcher, train_further, update_epochs
 
 
 class Learner:
@@ -41,6 +42,14 @@ class Learner:
     def with_history(self, model: Model, rows: Interactions) -> Model:
         """The model with later rows added to its users' histories, without training on them."""
         return with_history(model, rows)
+
+    def updated(self, model: Model, rows: Interactions) -> Model:
+        """The model, trained briefly on later rows as well, as `update` would leave it."""
+        later = self.with_history(model, rows)
+        if ranks.count() > 1:
+            return later
+        datamodule = self.config.datamodule.with_parts(rows)
+        return train_further(self.config, datamodule, later, update_epochs(model, self.epochs or 0))
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
         return testing.test(model, held_out, self.val, self.config.evaluation)

@@ -92,9 +92,13 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
         metrics |= {"split": split.method, "val": validation}
         fingerprints["val"] = split.val.fingerprint(dataset.feedback)
 
-    # Test. The validation rows came earlier, so they join each user's history, but are not trained on.
+    # Test. The validation rows came earlier, so they join each user's history. A whole period is also trained on,
+    # as by a nightly update: its new items would otherwise be known to the baseline and not to the model.
     if model and split and split.test:
-        model = model if split.test.by_fold_in else learner.with_history(model, split.test.known)
+        if split.method == "time" and dataset.feedback == "implicit":
+            model = learner.updated(model, split.test.known)
+        elif not split.test.by_fold_in:
+            model = learner.with_history(model, split.test.known)
         metrics |= learner.test(model, split.test)
         fingerprints["test"] = split.test.fingerprint(dataset.feedback)
 

@@ -23,18 +23,14 @@ def breakdown(outcomes: Outcomes, user_counts: Tensor, item_counts: Tensor) -> d
     predicted = pd.Series(outcomes.predicted.double().cpu().numpy())
     actual = None if outcomes.actual is None else pd.Series(outcomes.actual.double().cpu().numpy())
     curves = {}
-    for name, ids, counts in (
-        ("user activity", outcomes.users, user_counts),
-        ("item popularity", outcomes.items, item_counts),
-    ):
+    sides = {"user activity": (outcomes.users, user_counts), "item popularity": (outcomes.items, item_counts)}
+    for name, (ids, counts) in sides.items():
         rows = torch.where(ids < len(counts), counts[ids.clamp(max=len(counts) - 1)], 0)
         groups = (2 ** rows.log2().floor()).cpu().numpy()
-        means = (
-            predicted.groupby(groups).mean()
-            if actual is None
-            else ((predicted - actual) ** 2).groupby(groups).mean() ** 0.5
-        )
-        measure = "share of held-out positives in the longest list" if actual is None else "RMSE"
+        if actual is None:
+            measure, means = "share of held-out positives in the longest list", predicted.groupby(groups).mean()
+        else:
+            measure, means = "RMSE", ((predicted - actual) ** 2).groupby(groups).mean() ** 0.5
         curves[name] = _curve(f"{name} (training rows, at least)", means.index, measure, means)
         curves[name]["rows"] = predicted.groupby(groups).size().tolist()
     if actual is not None:

@@ -40,7 +40,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         link: Literal["sigmoid", "identity"]
         term_regularization: Automatic[NonNegativeFloat]
         loss: Literal["squared", "bpr", "softmax"] = "squared"
-        negatives: Automatic[Annotated[int, Field(ge=1, le=1024)]] = None
+        negatives: Automatic[Annotated[int, Field(ge=1, le=1024)]] = None  # type: ignore[assignment]
 
         @property
         def ranks(self) -> bool:
@@ -53,7 +53,7 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         if self.settings.ranks:
             if self.full_batch or self.settings.term_regularization is not None:
                 raise InputError("model.optimizer=descent and model.term_regularization need model.loss=squared.")
-            self.feedback, self.datamodule, self.patience = "implicit", TriplesDataModule, 5  # type: ignore[misc]
+            self.feedback, self.datamodule, self.patience = "implicit", TriplesDataModule, 5
             if self.fused:  # the kernel takes one rating at a time
                 self.settings = self.settings.model_copy(update={"optimizer": "adam"})
         elif self.settings.negatives is not None:

@@ -73,12 +73,8 @@ class Dataset:
         del reading  # so that sorting frees the rows in file order
         self.rows = by_pair(columns)
         self.settings = _with_order_and_repeats(self.settings, self.rows, needs)
-        if (
-            needs.feedback is None
-            and settings.min_value is None
-            and settings.path is not None
-            and not settings.event_weights
-        ):
+        implies_ranking = settings.min_value is not None or settings.event_weights
+        if needs.feedback is None and settings.path is not None and not implies_ranking:
             self.feedback = apparent_feedback(self.rows.values, self.notes.columns.get("value", ""))
         if self.feedback == "ratings" and are_counts(self.rows.values):
             log.warning(f"The values in {self.label} look like counts, and not ratings. For counts, use ials or bpr.")

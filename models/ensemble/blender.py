@@ -60,10 +60,8 @@ class Blender(nn.Module):
         if not len(self.leaves):
             return z
         rows, trees = torch.column_stack([line, inputs]), (self.features, self.thresholds, self.leaves)
-        if (
-            len({part.shape for part in trees}) > 1
-            or not 0 <= self.features.min() <= self.features.max() < rows.shape[1]
-        ):
+        shapes = {part.shape for part in trees}
+        if len(shapes) > 1 or not 0 <= self.features.min() <= self.features.max() < rows.shape[1]:
             raise ValueError("The trees are out of bounds.")  # the kernel does not check, and they may come from a file
         return z + kernels.forest(rows, *trees)
 

@@ -130,7 +130,7 @@ class Scorer:
             items, scores = empty_lists(len(users), k)
             if known.any():
                 items[known], scores[known] = personal(users[known], k)
-            others, places = np.unique(users[~known], return_inverse=True)  # all strangers share one search
+            others, places = np.unique(users[~known], return_inverse=True)  # unknown users share one search
             search = self.fallback.index.search(allowed, bulk and len(others) > 1)
             found = search(np.ones((len(others), 1), np.float32), k, _rows_of(excluded, others))
             items[~known], scores[~known] = found[0][places], found[1][places]

@@ -92,7 +92,7 @@ def test_the_folds_hold_out_each_pair_once_but_no_users_only_one(method, seed):
     assert method == "users" or all(each.train.seen.counts.min() >= 1 for each in splits)
 
 
-def test_held_out_users_are_strangers_with_a_history():
+def test_held_out_users_are_new_users_with_a_history():
     split = holdout.split(dataset(events(0, 9000), split="users"), 0)
     trained, val, test = (data.seen.counts > 0 for data in (split.train, split.val.known, split.test.known))
     assert (trained.int() + val + test == 1).all()

@@ -72,7 +72,7 @@ def test_recent_interests_give_way_to_lasting_ones():
     pd.testing.assert_frame_equal(faded.recommend("ann", time=END + 999 * DAY), plain.recommend("ann"), atol=1e-5)
 
 
-def test_validation_picks_what_helps_and_strangers_get_what_is_trending():
+def test_validation_picks_what_helps_and_new_users_get_what_is_trending():
     timed, plain = (penchant.fit("ials", LOG, factors=16, **off) for off in ({}, {"trend": False, "half_life": False}))
     assert timed.metrics["split"] == "time" and timed.metrics["baseline_model"] in ("trending", "popular")
     assert timed.metrics["test"]["ndcg@10"] > 1.1 * plain.metrics["test"]["ndcg@10"]

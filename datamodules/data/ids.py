@@ -48,6 +48,12 @@ class Ids:
     def __len__(self) -> int:
         return len(self.values)
 
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self.values.to_pylist())
+
+    def __contains__(self, raw_id: Any) -> bool:
+        return self._number(_as_text(raw_id)) >= 0
+
     @cached_property
     def text(self) -> pa.Array:
         return _text_of(self.values)

@@ -125,3 +125,10 @@ def test_ids_keep_their_type_through_an_update_from_text(write):
     model = penchant.fit("ials", plays(3, 4, density=1), factors=8, epochs=2)
     assert model.update(write("user,item\n7,1\n")).users.values.to_pylist() == [0, 1, 2, 7]
     assert model.update(write("user,item\n007,1\n")).users.values.to_pylist() == ["0", "1", "2", "007"]
+
+
+def test_a_models_ids_can_be_listed_searched_and_passed_back():
+    model = penchant.fit("popular", pd.DataFrame({"user": [7, 8], "item": ["jug", "mug"]}), epochs=1)
+    assert (list(model.users), list(model.items)) == ([7, 8], ["jug", "mug"])
+    assert [each in model.users for each in (7, "8", 9)] == [True, True, False]
+    assert model.recommend(model.users, allow=model.items)["item"].tolist() == ["mug", "jug"]

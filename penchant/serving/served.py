@@ -189,7 +189,13 @@ class ServedModel:
             return None
         if not self.contents.model.can_score_at_a_time:
             log.warning("The time changes only the list for strangers: this model scores as of the end of its data.")
+        if self.about["feedback"] == "implicit" and moment < self._first_time:
+            log.warning("The time is before all of the model's data. A plain number is in Unix seconds.")
         return moment
+
+    @cached_property
+    def _first_time(self) -> float:
+        return float(self.contents.model.data.timed_events.times.min())
 
     def module_at(self, moment: float | None) -> ModuleScores:
         return self.module if moment is None else self.module.at(moment)

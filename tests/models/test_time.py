@@ -156,3 +156,8 @@ def test_a_time_that_cannot_act_is_not_ignored_in_silence(name, rows, warning, c
     earlier = model.recommend("ann", time=END - 100 * DAY)
     assert warning in caplog.text
     assert earlier.equals(model.recommend("ann")) == bool(warning) == ("The time" in caplog.text)
+
+
+def test_a_year_taken_for_unix_seconds_gets_a_warning(caplog):
+    penchant.fit("trending", LOG, epochs=1).recommend("ann", time=2024)
+    assert "before all of the model's data" in caplog.text

@@ -1,8 +1,10 @@
-"""SASRec's time to a test NDCG@10 of .050 on Beauty: python -m benchmarks.next_item FOLDER SECONDS [LIBRARY ...]
+"""SASRec's time to a test NDCG@10 of .050 on Beauty: python -m benchmarks.next_item FOLDER SECONDS LIBRARY
 
-FOLDER holds beauty/sequences.txt. A library stops at the target, or after the epoch in which it passes SECONDS.
+FOLDER holds beauty/sequences.txt. LIBRARY is penchant or rectools.
+It stops at the target, or after the epoch in which it passes SECONDS.
 Seconds are processor time on one thread, and leave out the scoring. Each user's last item is the test. The item before
-it is part of their history, and is not trained on. RecTools must be installed.
+it is part of their history, and is not trained on. RecTools needs Python 3.13 and pandas 2, so run it from an
+environment of its own, with `rectools[torch]` installed.
 """
 
 import sys
@@ -11,16 +13,9 @@ from pathlib import Path
 from time import process_time
 from typing import Any
 
-import lightning
 import numpy as np
 import pandas as pd
 import torch
-lazy from rectools.dataset import Dataset
-lazy from rectools.models import SASRecModel
-
-from penchant import Recommender
-from penchant.datamodules import SequencesDataModule
-from penchant.models import SASRec
 
 TARGET = 0.05
 
@@ -28,6 +23,12 @@ type Report = Callable[[Callable[[], pd.DataFrame]], bool]  # given a way to lis
 
 
 def with_penchant(train: pd.DataFrame, history: pd.DataFrame, report: Report) -> None:
+    import lightning
+
+    from penchant import Recommender
+    from penchant.datamodules import SequencesDataModule
+    from penchant.models import SASRec
+
     class Check(lightning.Callback):
         def on_train_epoch_end(self, trainer: lightning.Trainer, model: Any) -> None:
             trainer.should_stop = report(lambda: Recommender.from_model(model).recommend(history=history))
@@ -39,6 +40,9 @@ def with_penchant(train: pd.DataFrame, history: pd.DataFrame, report: Report) ->
 
 def with_rectools(train: pd.DataFrame, history: pd.DataFrame, report: Report) -> None:
     """With the size of Penchant's model, and its own default loss, the full softmax."""
+    from rectools.dataset import Dataset
+    from rectools.models import SASRecModel
+
     names = {"user": "user_id", "item": "item_id", "time": "datetime"}
     training, known = (Dataset.construct(rows.rename(columns=names).assign(weight=1)) for rows in (train, history))
     model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=50)
@@ -77,5 +81,4 @@ if __name__ == "__main__":
     events = [(user, item, day) for user, *items in lines for day, item in enumerate(items)]
     table = pd.DataFrame(events, columns=["user", "item", "time"])
     table["time"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(table["time"], unit="D")
-    for name in sys.argv[3:] or ["penchant", "rectools"]:
-        race(name, table, float(sys.argv[2]))
+    race(sys.argv[3], table, float(sys.argv[2]))

@@ -21,6 +21,10 @@ class Trending(Model, name="trending"):
         trend_weight: None = None
         trend_half_life: None = None
 
+        def recent_half_life(self, data: Interactions) -> float:
+            """Strangers get the same list as everyone."""
+            return in_time_units(self.half_life, data) if self.half_life else super().recent_half_life(data)
+
     max_epochs = 0
     handles_time = True
 
@@ -32,7 +36,7 @@ class Trending(Model, name="trending"):
         data = self.counted_rows
         if data.times is None or not data.calendar or self.settings.half_life is False:
             return data.popularity
-        half_life = in_time_units(self.settings.half_life or usual_half_lives(data, [1 / 60])[0], data)
+        half_life = self.settings.recent_half_life(data)
         return recent_popularity(data, half_life, time) * fade_after_the_end(data, half_life, time)
 
     @cached_property

@@ -26,6 +26,7 @@ def test_trending_is_each_items_faded_count_up_to_the_time(time):
     found = scores(model.recommend("ann", exclude_seen=False, time=time))
     assert found.index.tolist() == expected.index.tolist()
     np.testing.assert_allclose(found, expected, rtol=1e-4)
+    assert model.recommend("stranger", time=time)["item"].tolist() == found.index.tolist()
 
 
 def test_one_date_far_in_the_future_does_not_stop_the_clock():

@@ -29,6 +29,8 @@ def sleeping_threads() -> Iterator[None]:
     with ExitStack() as stack:
         stack.enter_context(pools.select(user_api="openmp").limit(limits=threads))
         for blas in pools.select(internal_api="openblas").lib_controllers:
+            if blas.threading_layer == "openmp":  # as FAISS's is: it has no threads of its own
+                continue
             if blas.num_threads > 1:  # if not, a call on another thread may have set it, and will put it back
                 stack.callback(blas.set_num_threads, blas.num_threads)
                 blas.set_num_threads(1)

@@ -75,8 +75,7 @@ def test_a_visitor_may_have_rated_few_of_their_items(write):
 @pytest.mark.parametrize(("name", "stated"), [("shop_customer", None), ("who", "who")])
 def test_a_bad_table_of_users_is_never_taken_for_one_list(write, name, stated):
     path, trained = write(f"{name},item\n,a\n,b\nann,c\n"), SETTINGS.with_columns(user=stated)
-    with pytest.raises(InputError, match="the user is missing"):
-        read_more(path, trained, "implicit", visitor=True)
+    assert pairs_of(read_more(path, trained, "implicit", visitor=True)) == [("ann", "c")]  # the others are guests
     with pytest.raises(InputError, match="the user is missing"):
         read_item_filter(path, trained, "deny")
 

@@ -47,6 +47,7 @@ def test_examples_that_share_no_row_step_as_they_would_alone(name):
     rows = pd.DataFrame({"user": np.arange(82) % 41, "item": range(82), "rating": np.arange(82) % 5 + 1.0})
     together = untrained(name, rows, factors=20)
     alone = copy.deepcopy(together)
+    alone.trainer = together.trainer
     if name == "mf":
         batch = Ratings(together.data, numbers, numbers, 2 * numbers)
     else:

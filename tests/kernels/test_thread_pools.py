@@ -28,6 +28,6 @@ def test_the_host_gets_its_settings_back_even_from_calls_that_overlap():
     with threadpool_limits(2):
         before, first, second = threadpool_info(), sleeping_threads(), sleeping_threads()
         first.__enter__(), second.__enter__()
-        assert {pool["num_threads"] for pool in threadpool_info() if pool["internal_api"] == "openblas"} == {1}
+        assert {pool["num_threads"] for pool in threadpool_info() if pool.get("threading_layer") == "pthreads"} == {1}
         first.__exit__(None, None, None), second.__exit__(None, None, None)
         assert threadpool_info() == before

@@ -102,4 +102,4 @@ def test_fold_in_and_explanations_use_the_confidence_of_the_fit(confidence, scal
 def test_factors_that_shrank_to_nothing_are_like_nothing():
     fit = penchant.fit("ials", plays(), factors=8, epochs=3)
     fit.model.item_factors.data[1] = 1e-25 * fit.model.item_factors.data[0]
-    assert fit.similar(0, k=20).set_index("item").score[1] == 0
+    assert sorted(fit.similar(0, k=20)["item"]) == list(range(2, 20))

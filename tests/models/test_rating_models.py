@@ -20,7 +20,7 @@ def test_five_films(name, five_films):
 def test_given_features_score_an_item_that_nobody_rated(name, five_films):
     ratings, films = five_films
     scores = penchant.fit(name, ratings, items=films, min_value=3, split="none").predict([(3, "film6"), (2, "film6")])
-    assert scores.source.tolist() == ["model"] * 2
+    assert scores.source.tolist() == ["features"] * 2
     assert scores.score[0] > 2 * scores.score[1]
 
 

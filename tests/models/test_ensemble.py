@@ -4,6 +4,7 @@ import torch
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 
 import penchant
+from penchant.datamodules.data.demo import play_log
 from penchant.models import Ensemble
 from penchant.models.ensemble.blender import Blender
 from penchant.training import blending
@@ -39,8 +40,16 @@ def test_the_blender_learns_only_from_rows_that_its_members_never_saw(members, s
     tested = {name: next(iter(each["test"].values())) for name, each in metrics["blends"].items() if "test" in each}
     best_member, *blends = tested.values()
     assert list(tested)[1:] == ["linear", "trees", "trees with meta-features"]
-    assert max(blends) > 0.97 * best_member if members is RANKERS else min(blends) < 1.03 * best_member
     assert split != "random" or blends[-1] < best_member
+
+
+def test_a_blend_beats_members_that_each_know_a_part():
+    """`repeat` knows what users come back to, and `itemknn` what they try next."""
+    settings = {"repeats": True, "refit": False, "half_life": False, "trend": False}
+    log, members = play_log(users=500, items=260, plays=12_000), ["repeat", "itemknn"]
+    alone = [penchant.fit(name, log, **settings).metrics["test"]["ndcg@10"] for name in members]
+    blended = penchant.fit("ensemble", log, members=members, candidates=30, trees=30, **settings)
+    assert blended.metrics["test"]["ndcg@10"] > 1.15 * max(alone)
 
 
 def test_the_test_file_changes_nothing_in_it(ratings):

@@ -137,7 +137,12 @@ def test_similar_is_by_cosine_weighted_by_support(model, side):
     if refuses(model, ["popular", "trending", "repeat", "bias"], lambda: model.similar(**{side: asked})):
         return
     if model.metrics["model"] in ("itemknn", "ease"):  # they keep lists of items, which their own tests check
-        assert side == "item" or refuses(model, ["itemknn", "ease"], lambda: model.similar(user=asked))
+        if side == "user":
+            assert refuses(model, ["itemknn", "ease"], lambda: model.similar(user=asked))
+            return
+        found, users = model.similar(asked, k=5), TRAIN.groupby("item").user.agg(set)
+        assert len(found) == 5 and asked not in set(found["item"]) and found.score.is_monotonic_decreasing
+        assert all(users[asked] & users[item] for item in found["item"][:3])
         return
     found, embeddings = model.similar(**{side: asked}, k=5), model.model.embeddings(side).detach()
     cosines = torch.cosine_similarity(embeddings, embeddings[ids.find([asked])])

@@ -29,7 +29,9 @@ def test_held_out_users_are_scored_as_history_would_serve_them(name, ratings):
     model, data = penchant.fit(name, ratings, refit=False, **settings), dataset(ratings, name, **settings)
     test = holdout.split(data, 0).test
     history, targets = (
-        pd.DataFrame({"user": data.users[rows.users], "item": data.items[rows.items], "value": rows.values})
+        pd.DataFrame({"user": data.users[rows.users], "item": data.items[rows.items], "value": rows.values}).assign(
+            time=rows.times
+        )
         for rows in (test.known.rows(), test.rows.rows())
     )
     assert "model" not in set(model.recommend(targets.user.unique()).source)
@@ -49,7 +51,7 @@ def test_an_id_is_found_as_a_number_and_as_text(write):
     assert as_text.source.tolist() == ["model"]
 
 
-def test_only_a_like_is_ever_a_hit():
+def test_only_a_positive_is_ever_a_hit():
     model = penchant.fit(
         "ials", pd.DataFrame({"user": ["a", "b", "b", "b"], "item": list("wxyz"), "value": 1}), epochs=2
     )

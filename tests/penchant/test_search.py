@@ -65,7 +65,7 @@ def test_the_ends_of_each_search_space_are_valid(name):
         if values
         for each in (values.values() if isinstance(values, dict) else values)
     ]
-    assert ends or name == "popular"
+    assert ends or name in ("popular", "trending", "repeat")
     for setting, value in ends:
         assert getattr(RunConfig.from_keywords(name, {setting: value}).model.settings, setting) == value
 

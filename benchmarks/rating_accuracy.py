@@ -49,7 +49,8 @@ def main(folder: Path) -> None:
         print(name, *(f"{model} {error:.4f}" for model, error in errors.items()), sep="  ", flush=True)
 
     print("\nml-latest-small, each term added to mf")
-    for terms in [[], *([term] for term in Term.registry), list(Term.registry)]:
+    usable = [term for term in Term.registry if term not in ("user_features", "context")]
+    for terms in [[], *([term] for term in usable), usable]:
         error = rmse("mf", *sets["ml-latest-small"], terms=terms, items=folder / "ml-latest-small/movies.csv")
         print(f"  {error:.4f}  {' '.join(terms)}", flush=True)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.sparse import csr_matrix
 
 from penchant.datamodules.data import synthetic
@@ -69,11 +70,13 @@ def installed(peer: str) -> bool:
 def side_by_side(contestants: dict[str, Callable[[], Any]], repeats: int) -> dict[str, tuple[list[float], Any]]:
     """Each contestant's times and last result. They take turns, so that a slow spell hits them all."""
     results: dict[str, tuple[list[float], Any]] = {name: ([], None) for name in contestants}
+    threads = torch.get_num_threads()
     for _ in range(repeats):
         for name, call in contestants.items():
             start = perf_counter()
             outcome = call()
             results[name] = [*results[name][0], perf_counter() - start], outcome
+            torch.set_num_threads(threads)  # LensKit lowers it, and with it OpenMP's, for the whole process
     return results
 
 

@@ -20,4 +20,4 @@ class Popular(Model, name="popular"):
         return Vectors(torch.ones(self.data.user_count, 1, device=popularity.device), popularity[:, None])
 
     def explain(self, user: int, item: int, time: float | None) -> Parts:
-        return {"likes": float(self.data.popularity[item])}
+        return {"popularity": float(self.data.popularity[item])}

@@ -1,7 +1,7 @@
 """What each user has had before: the baseline for groceries, music and anything else that people come back to."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Any, Self
 
 import torch
 from torch import Tensor
@@ -10,10 +10,14 @@ from penchant.datamodules.data.dataset import Needs
 from penchant.models.base.fading import faded_counts, in_time_units
 from penchant.models.base.fallback import trending_or_popular
 from penchant.models.base.model import Model
-from penchant.models.base.time_settings import Choices, usual_half_lives
+from penchant.models.base.time_settings import Choices, only_off, usual_half_lives
 from penchant.models.base.votes import ItemMatrix, ScoresByVotes, Votes
 
 TIE_BREAK = 1e-3
+TREND_BREAKS_TIES = (
+    "repeat uses the trend only to break ties. "
+    "Leave this setting out, or give it to a model such as ials, with data.repeats=true"
+)
 
 
 class Repeat(ScoresByVotes, Model, name="repeat"):
@@ -23,12 +27,15 @@ class Repeat(ScoresByVotes, Model, name="repeat"):
     """
 
     class Settings(Model.Settings):
-        trend: Literal[False] | None = None
-        trend_weight: None = None
+        trend: Annotated[Any, only_off(TREND_BREAKS_TIES)] = None
+        trend_weight: Annotated[Any, only_off(TREND_BREAKS_TIES)] = None
 
     max_epochs = 0
     handles_time = True
-    can_score_at_a_time = False
+
+    @property
+    def can_score_at_a_time(self) -> bool:
+        return False
 
     def needs(self) -> Needs:
         return Needs(self.feedback, repeats=True)

@@ -1,7 +1,7 @@
 """What is popular now: the baseline that a model must beat to be of use next week."""
 
 from functools import cached_property
-from typing import Literal, Self
+from typing import Annotated, Any, Self
 
 import torch
 from torch import Tensor
@@ -10,16 +10,21 @@ from penchant.datamodules.data.interactions import Interactions
 from penchant.models.base.abilities import Parts, Vectors
 from penchant.models.base.fading import fade_after_the_end, in_time_units, recent_popularity
 from penchant.models.base.model import Model
-from penchant.models.base.time_settings import Choices, usual_half_lives
+from penchant.models.base.time_settings import Choices, only_off, usual_half_lives
+
+HAS_NO_OTHER_SCORE = (
+    "trending ranks by the trend alone, so there is no other score to mix it with. "
+    "Set model.half_life to change how recent it is, or give this setting to a model such as ials"
+)
 
 
 class Trending(Model, name="trending"):
     """score(u, i) = Σ 0.5^(age / half_life) over the item's events. With no dates it is `popular`."""
 
     class Settings(Model.Settings):
-        trend: Literal[False] | None = None
-        trend_weight: None = None
-        trend_half_life: None = None
+        trend: Annotated[Any, only_off(HAS_NO_OTHER_SCORE)] = None
+        trend_weight: Annotated[Any, only_off(HAS_NO_OTHER_SCORE)] = None
+        trend_half_life: Annotated[Any, only_off("trending has one half-life. Set model.half_life instead")] = None
 
         def recent_half_life(self, data: Interactions) -> float:
             """Strangers get the same list as everyone."""
@@ -31,6 +36,10 @@ class Trending(Model, name="trending"):
     @cached_property
     def counted_rows(self) -> Interactions:
         return self.data
+
+    @property
+    def can_score_at_a_time(self) -> bool:
+        return self.settings.half_life is not False
 
     def counts(self, time: float | None) -> Tensor:
         data = self.counted_rows

@@ -76,10 +76,7 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
     if method == "none" and dataset.val_rows is None:
         return None
     if method == "random" and settings.repeats:
-        raise InputError(
-            "data.repeats needs times or an order, to tell a repeat from the first time. "
-            "Set data.columns.time and leave data.split at null, or give data.val_path and data.test_path."
-        )
+        raise _cannot_tell_repeats(dataset)
     if method == "items" and dataset.feedback == "implicit" and dataset.metadata.sparse_features is None:
         raise InputError(
             "data.split=items ranks items that have no rows, so it needs their features. "
@@ -113,6 +110,20 @@ def split(dataset: Dataset, seed: int, always_validate: bool = False) -> Split |
         return Split(method, train, val, new_users(rows[parts == TEST]))
     earlier = dataset.merge(dataset.with_validation(rows[parts != TEST]))
     return Split(method, train, val, part(TEST, earlier))
+
+
+def _cannot_tell_repeats(dataset: Dataset) -> InputError:
+    """Why the split is random, when predicting repeats needs the later rows held out."""
+    if dataset.rows.times is None:
+        cause = f"{dataset.label} has neither. Set data.columns.time"
+    elif dataset.settings.split is not None or dataset.settings.fold is not None:
+        cause = "a random split ignores them. Leave data.split and data.fold at null"
+    else:
+        cause = f"in {dataset.label} nearly all of each user's rows have one time. Use a column that orders them"
+    return InputError(
+        f"data.repeats needs times or an order, to tell a repeat from the first time, but {cause}, "
+        "give data.val_path and data.test_path, or set data.split=none to train with no test."
+    )
 
 
 def test_file(dataset: Dataset, known: Interactions) -> HeldOut:

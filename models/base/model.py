@@ -20,9 +20,10 @@ from penchant.datamodules.triples import TriplesDataModule
 from penchant.errors import InputError
 from penchant.kernels import ranks
 from penchant.models.base import subclassing
+from penchant.models.base.abilities import TimedScore
 from penchant.models.base.hooks import Hooks
 from penchant.models.base.optimizers import optimizer_name
-from penchant.models.base.recency import can_fade
+from penchant.models.base.recency import asks_for_time, can_fade
 from penchant.models.base.time_settings import Choices, TimeSettings
 
 type Factors = Annotated[int, Field(ge=1, le=2048)]
@@ -53,7 +54,6 @@ class Model(Hooks):
     fused_step: Callable[[Any], float | Tensor] | None = None
     kernel_has_learning_rate = True
     handles_time = False  # if false, `Ranker` adds recency and trend to the scores
-    can_score_at_a_time = True  # if false, `time=` logs a warning
     has_exact_fold_in = False  # whether fold-in gives a user the very weights that training would
 
     default_epochs = 30  # used when there is nothing to validate on
@@ -118,6 +118,11 @@ class Model(Hooks):
     def loader_options(self) -> dict[str, Any]:
         """The keywords of the datamodule's loader."""
         return {"batch_size": None if self.fused else self.settings.batch_size}
+
+    @property
+    def can_score_at_a_time(self) -> bool:
+        """Whether `time=` can change a known user's scores. If not, it logs a warning."""
+        return self.handles_time or asks_for_time(self) or isinstance(self, TimedScore)
 
     # Rough costs, which size the work and the checks of memory.
 

@@ -16,6 +16,7 @@ from penchant.models.base.factors import FactorModel
 from penchant.models.base.gradient_descent import MAX_STEPS, GradientDescent, StopAtConvergence
 from penchant.models.base.model import copy_rows
 from penchant.models.base.optimizers import optimizer_name
+from penchant.models.base.recency import asks_for_time
 from penchant.models.terms import Query, Term
 from penchant.models.terms.base import Reach, user_of
 from penchant.models.terms.feature_space import TABLE_KEYS, FeatureSpace
@@ -153,6 +154,11 @@ class RatingModel(FactorModel):
 
     def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         return self.scale.ratings(self.logits(users, items, times))
+
+    @property
+    def can_score_at_a_time(self) -> bool:
+        has_own_maths = getattr(type(self), "vectors", None) is None  # a subclass's score may use the time
+        return has_own_maths or asks_for_time(self) or any(term.needs_times for term in self.space.listed)
 
     def user_vectors(self, time: float | None = None) -> tuple[Tensor, Tensor]:
         scalars, users = self.space.side("user", self.user_factors, time)

@@ -32,6 +32,17 @@ def _half_life(value: Any) -> Any:
     return value
 
 
+def only_off(reason: str) -> PlainValidator:
+    """For a setting that cannot act in some model. Any value but null and false is refused, with the reason."""
+
+    def check(value: Any) -> Any:
+        if value is not None and value is not False:
+            raise ValueError(reason)
+        return value
+
+    return PlainValidator(check)
+
+
 class TimeSettings(Settings):
     """A null setting is picked on validation, and is off without any. See `penchant.models.base.recency`."""
 

@@ -75,7 +75,6 @@ class Ensemble(Model, name="ensemble"):
         if not self.settings.trained or self.settings.feedback is None:
             raise InputError('An ensemble takes several fits, and so no single Trainer. Use penchant.fit("ensemble").')
         self.feedback = self.settings.feedback
-        self.can_score_at_a_time = self.feedback != "implicit"
         if not hasattr(self, "listed"):
             self.listed = [Model.registry[name](**values).attach(self.data) for name, values in self.settings.trained]
         self.members, self.meta = nn.ModuleList(self.listed), MetaFeatures(self.data, self.settings.count_floor)
@@ -138,6 +137,10 @@ class Ensemble(Model, name="ensemble"):
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return self.score_at(users, items, None)
+
+    @property
+    def can_score_at_a_time(self) -> bool:
+        return self.feedback != "implicit"
 
     def score_at(self, users: Tensor, items: Tensor, times: Tensor | None) -> Tensor:
         if self.feedback != "implicit":

@@ -25,6 +25,9 @@ def predict(served: ServedModel, pairs: Any) -> Columns:
     if times is not None and served.about["feedback"] == "implicit":
         log.info("The times are not used: this model scores pairs as of the end of its data. recommend takes time=.")
         times = None
+    if times is not None and not served.contents.model.can_score_at_a_time:
+        log.info(f"The times are not used: {served.why_timeless}.")
+        times = None
     if times is not None:
         scorer = replace(scorer, model=served.module)
     scores, sources = scorer.predict(rows.users, rows.items, times)

@@ -188,10 +188,22 @@ class ServedModel:
             log.warning("The time is not used: the model's data has no dates.")
             return None
         if not self.contents.model.can_score_at_a_time:
-            log.warning("The time changes only the list for strangers: this model scores as of the end of its data.")
+            if self.about["fallback"]["source"] != "trending":
+                log.warning(f"The time is not used: {self.why_timeless}.")
+                return None
+            log.warning(f"The time changes only the list for strangers: {self.why_timeless}.")
         if self.about["feedback"] == "implicit" and moment < self._first_time:
             log.warning("The time is before all of the model's data. A plain number is in Unix seconds.")
         return moment
+
+    @property
+    def why_timeless(self) -> str:
+        """For a model whose scores do not depend on the time."""
+        if self.about["feedback"] != "implicit":
+            return "this model has no term that depends on it, such as the date term of svdfeature"
+        if self.contents.model.handles_time:
+            return "this model scores as of the end of its data"
+        return "this model has no recency or trend. Train it with model.half_life or model.trend"
 
     @cached_property
     def _first_time(self) -> float:

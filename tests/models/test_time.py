@@ -10,11 +10,16 @@ from tests.support import same_weights
 
 DAY = 86_400
 LOG = play_log(users=500, items=260, plays=12_000)
+RATED = LOG.assign(rating=1 + LOG.index % 5)
 END = LOG.time.max()
 
 
 def scores(lists):
     return lists.set_index("item").score
+
+
+def same_lists(ours, theirs):
+    return ours["item"].equals(theirs["item"]) and np.allclose(ours.score, theirs.score, rtol=1e-4, atol=0)
 
 
 @pytest.mark.parametrize("time", [None, END - 100 * DAY, END + 14 * DAY])
@@ -139,7 +144,7 @@ def test_the_test_knows_the_validation_item():
 )
 def test_a_setting_that_cannot_act_is_refused(name, settings, message):
     with pytest.raises(penchant.InputError, match=message):
-        penchant.fit(name, LOG.assign(rating=1 + LOG.index % 5), **settings)
+        penchant.fit(name, RATED, **settings)
 
 
 @pytest.mark.parametrize(
@@ -147,6 +152,10 @@ def test_a_setting_that_cannot_act_is_refused(name, settings, message):
     [
         ("trending", LOG, ""),
         ("repeat", LOG, "only the list for strangers"),
+        ("ials", LOG, "only the list for strangers: this model has no recency or trend"),
+        ("popular", LOG, "not used"),
+        ("mf", RATED, "not used: this model has no term"),
+        ("svdfeature", RATED, ""),
         ("trending", LOG.drop(columns="time"), "no dates"),
         ("trending", LOG.assign(time=LOG.groupby("user").time.rank() - 1), "no dates"),
     ],
@@ -156,7 +165,67 @@ def test_a_time_that_cannot_act_is_not_ignored_in_silence(name, rows, warning, c
     caplog.clear()
     earlier = model.recommend("ann", time=END - 100 * DAY)
     assert warning in caplog.text
-    assert earlier.equals(model.recommend("ann")) == bool(warning) == ("The time" in caplog.text)
+    assert same_lists(earlier, model.recommend("ann")) == bool(warning) == ("The time" in caplog.text)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "warning"),
+    [
+        ("ials", {"half_life": 20}, ""),
+        ("ials", {"trend": 0.5}, ""),
+        ("ials", {"trend": False}, "not used"),
+        ("trending", {"half_life": False}, "only the list for strangers"),
+    ],
+)
+def test_the_settings_decide_whether_a_time_acts(name, settings, warning, caplog):
+    model = penchant.fit(name, LOG, epochs=1, **settings)
+    caplog.clear()
+    midway = LOG.time[LOG.user == "ann"].median()
+    earlier, latest = (model.recommend(["ann", "stranger"], time=time) for time in (midway, None))
+    assert warning in caplog.text
+    assert same_lists(earlier[:10], latest[:10]) == bool(warning) == ("The time" in caplog.text)
+    assert same_lists(earlier[10:], latest[10:]) == (warning == "not used")
+
+
+def test_the_times_of_pairs_are_not_ignored_in_silence(caplog):
+    model = penchant.fit("mf", RATED, epochs=1)
+    with caplog.at_level("INFO"):
+        model.predict(RATED[["user", "item", "time"]][:5])
+    assert "The times are not used" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "setting", "advice"),
+    [
+        ("trending", "trend_weight", "trend alone.*model.half_life"),
+        ("trending", "trend", "trend alone.*model.half_life"),
+        ("trending", "trend_half_life", "Set model.half_life instead"),
+        ("repeat", "trend_weight", "only to break ties"),
+    ],
+)
+def test_a_trend_setting_that_a_simple_model_lacks_says_why(name, setting, advice):
+    with pytest.raises(penchant.InputError, match=f"model.{setting}=2 .*{advice}"):
+        penchant.fit(name, LOG, **{setting: 2})
+
+
+@pytest.mark.parametrize(
+    ("rows", "settings", "cause"),
+    [
+        (LOG.assign(time=END), {}, "rows have one time"),
+        (LOG.drop(columns="time"), {}, "has neither. Set data.columns.time"),
+        (LOG, {"split": "random"}, "Leave data.split"),
+    ],
+)
+def test_repeats_that_cannot_be_tested_get_advice_that_works(rows, settings, cause):
+    with pytest.raises(penchant.InputError, match=f"{cause}.*data.split=none"):
+        penchant.fit("repeat", rows, **settings)
+    assert penchant.fit("repeat", rows, split="none").recommend("ann", k=1)["item"][0] in set(rows["item"])
+
+
+def test_popular_explains_a_score_as_the_items_users():
+    item = LOG["item"].iloc[0]
+    parts = penchant.fit("popular", LOG, epochs=1).explain("ann", item)
+    assert parts.values.tolist() == [["popularity", LOG.user[LOG["item"] == item].nunique()]]
 
 
 def test_a_year_taken_for_unix_seconds_gets_a_warning(caplog):

@@ -95,6 +95,23 @@ def test_a_bad_request_is_told_why(client, body, status, message):
     assert response.status_code == status and re.search(message, response.text)
 
 
+def test_lists_follow_the_context_of_a_request(client, tmp_path, tmp_path_factory):
+    rows = EVENTS[["user", "item"]].assign(device=(EVENTS.index % 2).map({0: "phone", 1: "tv"}))
+    rows["rating"] = 2 + 2 * ((rows["item"] < NAMES[0]) == (rows["device"] == "phone"))
+    (rater := penchant.fit("mf", rows, columns={"context": "device"}, factors=4, epochs=5)).save(tmp_path)
+    served, lists = TestClient(create_app(LiveModel(tmp_path, None, tmp_path_factory.mktemp("copies")))), []
+    for context in ({"device": "phone"}, {"device": "tv"}):
+        found = pd.DataFrame(served.post("/recommend", json={"users": "ann", "context": context}).json()["results"])
+        expected = rater.recommend("ann", context=context)
+        assert list(found["item"]) == list(expected["item"])
+        assert list(found.score) == pytest.approx(list(expected.score))
+        lists.append(list(found["item"]))
+    assert lists[0] != lists[1]
+    for server, context in ((served, {"shop": 1}), (client, {"device": "tv"})):  # neither model has that column
+        response = server.post("/recommend", json={"users": "ann", "context": context})
+        assert response.status_code == 400 and "context" in response.json()["detail"]
+
+
 def test_the_name_of_a_file_is_only_an_id(client, tmp_path):
     (file := tmp_path / "allow.csv").write_text(f"item\n{NAMES[-1]}\n")
     assert "none of the items" in client.post("/recommend", json={"users": "ann", "allow": str(file)}).json()["detail"]

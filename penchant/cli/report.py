@@ -10,19 +10,21 @@ from rich.table import Table
 
 from penchant.errors import counted
 from penchant.evaluation.ranking_metrics import RANKING_METRICS
+from penchant.models.base.abilities import described_by
 from penchant.serving.recommender import Recommender
 from penchant.serving.samples import samples
 from penchant.training.blending import BLENDS
 from penchant.training.testing import baseline_comparison
 
 
-def shown_metrics(cutoffs: list[int]) -> list[str]:
+def shown_metrics(cutoffs: list[int], lists_for_new_users: bool) -> list[str]:
     first, *others = cutoffs
     ranking = [f"{name}@{first}" for name in RANKING_METRICS] + [
         f"{name}@{k}" for k in others for name in ("ndcg", "recall")
     ]
     reach = [f"coverage@{first}", f"popularity_bias@{first}"]
-    segments = [f"{name}/ndcg@{first}" for name in ("new_items", "repeats", "cold_items", "new_users")]
+    ranked = "new_items", "repeats", "cold_items", *["new_users"] * lists_for_new_users
+    segments = [f"{name}/ndcg@{first}" for name in ranked]
     segments += [f"cold_{side}/{name}" for side in ("items", "users") for name in ("rmse", "log_loss")]
     return ["rmse", "mae", "log_loss", *ranking, *segments, *reach, "pairwise_accuracy", "auc", "percentile_rank"]
 
@@ -34,7 +36,7 @@ def interval(metrics: dict[str, float], name: str) -> str:
 def show_results(recommender: Recommender, out: Path) -> None:
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     if "test" in recommender.metrics:
-        _show_test(console, recommender.metrics)
+        _show_test(console, recommender.metrics, described_by(recommender.model, "user") is not None)
     if "blends" in recommender.metrics:
         _show_blends(console, recommender.metrics)
     console.print("\nSample recommendations")
@@ -58,12 +60,13 @@ def _show_blends(console: Console, metrics: dict[str, Any]) -> None:
         console.print("Of the members, only the best on validation is tested.")
 
 
-def _show_test(console: Console, metrics: dict[str, Any]) -> None:
+def _show_test(console: Console, metrics: dict[str, Any], lists_for_new_users: bool) -> None:
+    """Without their features, new users get a list that owes nothing to the model, so it is not in the table."""
     test, baseline = metrics["test"], metrics["baseline"]
     table = Table(
         "test", metrics["model"], "95% interval", metrics["baseline_model"], box=box.SIMPLE_HEAD, show_edge=False
     )
-    for name in shown_metrics(metrics["eval"]["k"]):
+    for name in shown_metrics(metrics["eval"]["k"], lists_for_new_users):
         if name in test:
             table.add_row(name, f"{test[name]:.4f}", interval(test, name), f"{baseline.get(name, np.nan):.4f}")
     console.print()
@@ -76,8 +79,14 @@ def _show_test(console: Console, metrics: dict[str, Any]) -> None:
         sampled = f"auc and percentile_rank on {test.get('auc_users', 0):,} of them"
         ranked = "held-out item" if metrics.get("split") == "items" else "item"
         console.print(f"Every {ranked} ranked for {counted(test['users'], 'user')}; {sampled}.")
-        if users:
+        if users and lists_for_new_users:
             console.print(f"Left out, except in new_users: {users} with no earlier rows.")
+        elif users:
+            name = f"ndcg@{metrics['eval']['k'][0]}"
+            figure = (
+                f" The list for new users has {name} {test[key]:.4f}." if (key := f"new_users/{name}") in test else ""
+            )
+            console.print(f"Left out: {users} with no earlier rows.{figure}")
         if share := test.get("repeat_share"):
             treatment = (
                 "They are left out, unless data.repeats=true." if test["repeats_dropped"] else "They count as hits."

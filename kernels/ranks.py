@@ -90,7 +90,7 @@ def send(value: Any, receiver: int) -> None:
     dist.send_object_list([value], receiver, groups["cpu"])
 
 
-def receive() -> Any:
-    """The next value that the first rank sends to this one."""
-    dist.recv_object_list(box := [None], 0, groups["cpu"])
+def receive(sender: int = 0) -> Any:
+    """The next value that a rank sends to this one."""
+    dist.recv_object_list(box := [None], sender, groups["cpu"])
     return box[0]

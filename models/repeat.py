@@ -57,9 +57,7 @@ class Repeat(ScoresByVotes, Model, name="repeat"):
             return data.values[data.is_positive(data.values)]
         if half_life is None:
             half_life = usual_half_lives(data, [1 / 6])[0] if data.calendar else 8
-        return faded_counts(
-            data, in_time_units(half_life, data) if half_life else torch.inf, None, since_users_last=True
-        )
+        return faded_counts(data, in_time_units(half_life, data) if half_life else torch.inf, None)
 
     def fold_in(self, new_users: Self) -> None:
         """Users have no weights, so this only shares what is trending."""

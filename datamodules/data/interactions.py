@@ -1,7 +1,9 @@
 """Merged interactions as a sparse users × items matrix: what a model trains on."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,7 @@ import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.data import columns, spill
 from penchant.datamodules.data.confidence import is_positive
 from penchant.datamodules.data.items import ItemMetadata
 from penchant.datamodules.data.rows import Rows
@@ -82,8 +85,8 @@ class Interactions:
         events = None
         if rows.times is not None and len(pairs) < len(rows):
             amounts = np.ones(len(rows), np.float32) if rows.values is None else rows.values
-            columns = np.append(np.flatnonzero(rows.opens_pair()), len(rows)), rows.times, amounts
-            events = Events(*map(torch.from_numpy, columns))
+            bounds = np.append(np.flatnonzero(rows.opens_pair()), len(rows))
+            events = Events(*map(torch.from_numpy, (bounds, rows.times, amounts)))
         values = torch.as_tensor(pairs.values)
         contexts = None if pairs.contexts is None else torch.from_numpy(pairs.contexts)
         return cls(seen, values, times, shape[1], min_value, triples, events=events, contexts=contexts)
@@ -143,6 +146,36 @@ class Interactions:
         theirs = replace(self._with_entries(seen, entries), unlabeled=self.unlabeled and self.unlabeled.take(users)[0])
         return replace(theirs, user_features=self.user_features and self.user_features.take(users))
 
+    def spilled(self) -> Interactions:
+        """The same rows, in temporary files."""
+
+        def in_a_file(column: Tensor) -> Tensor:
+            return column if columns.is_spilled(column) else columns.spilled([column])
+
+        return replace(
+            self,
+            seen=self.seen._replace(indices=in_a_file(self.seen.indices)),
+            values=in_a_file(self.values),
+            times=None if self.times is None else in_a_file(self.times),
+            events=self.events and Events(*map(in_a_file, self.events)),
+        )
+
+    def in_blocks(self) -> Iterator[Interactions]:
+        """Spilled rows as runs of users, each numbered from 0 and released after use. Other rows are one block."""
+        if not columns.is_spilled(self.values):
+            yield self
+            return
+        cuts = torch.searchsorted(self.seen.indptr, torch.arange(0, len(self), spill.PIECE, device="cpu"))
+        for start, stop in pairwise(sorted({*cuts.tolist(), self.user_count})):
+            seen, pairs = _between(self.seen, start, stop)
+            times, events = None if self.times is None else self.times[pairs], None
+            if self.events:
+                by_pair, places = _between(self.events.by_pair, pairs.start, pairs.stop)
+                events = Events(*by_pair, self.events.values[places])
+            block = Interactions(seen, self.values[pairs], times, self.item_count, self.min_value, events=events)
+            yield replace(block, calendar=self.calendar)
+            spill.release()
+
     def features(self, side: str) -> FeatureMatrix | None:
         """The sparse features of the "user" or the "item" side, if there are any."""
         return self.user_features if side == "user" else self.metadata.sparse_features
@@ -158,29 +191,39 @@ class Interactions:
 
     def has(self, users: np.ndarray, items: np.ndarray) -> np.ndarray:
         """Whether each pair is here. The ids may run past this matrix's."""
-        rows, columns = (
-            torch.from_numpy(ids).to(self.values.device) for ids in (users.clip(max=self.user_count - 1), items)
-        )
-        return (kernels.find(self.seen, rows, columns) >= 0).cpu().numpy() & (users < self.user_count)
+        pairs = (torch.from_numpy(ids).to(self.values.device) for ids in (users.clip(max=self.user_count - 1), items))
+        return (kernels.find(self.seen, *pairs) >= 0).cpu().numpy() & (users < self.user_count)
 
     def is_positive(self, values: Tensor) -> Tensor:
         return is_positive(values, self.min_value)
 
     @cached_property
     def positives(self) -> Sparse:
-        positive = self.is_positive(self.values)
-        return self.seen if positive.all() else self.seen.where(positive)
+        if all(self.is_positive(piece).all() for piece in columns.pieces(self.values)):
+            return self.seen
+        counts = []
+
+        def items_of(block: Interactions) -> Tensor:
+            theirs = block.seen.where(block.is_positive(block.values))
+            counts.append(theirs.counts)
+            return theirs.indices
+
+        items = columns.joined(map(items_of, self.in_blocks()), self.values)
+        return Sparse.from_counts(torch.cat(counts), items)
 
     @cached_property
     def popularity(self) -> Tensor:
         """How many users have each item among their positives."""
         whole = self.shard or self.totals
-        return whole.popularity if whole else self.positives.indices.bincount(minlength=self.item_count).float()
+        return whole.popularity if whole else self._counted(self.positives.indices).float()
 
     @cached_property
     def item_counts(self) -> Tensor:
         whole = self.shard or self.totals
-        return whole.item_counts if whole else self.seen.indices.bincount(minlength=self.item_count)
+        return whole.item_counts if whole else self._counted(self.seen.indices)
+
+    def _counted(self, items: Tensor) -> Tensor:
+        return reduce(Tensor.add_, (piece.bincount(minlength=self.item_count) for piece in columns.pieces(items)))
 
     def by_item(self, values: Tensor | None = None) -> tuple[Sparse, Tensor]:
         """The transpose: each item's users, and their values or the given ones."""
@@ -208,3 +251,10 @@ class Interactions:
         """Fill in the "users" or "items" that other ranks have solved for."""
         if self.shard:
             ranks.exchange(getattr(self.shard, side), *tables)
+
+
+def _between(matrix: Sparse, start: int, stop: int) -> tuple[Sparse, slice]:
+    """Those rows alone, as a view, and where their entries are."""
+    indptr = matrix.indptr[start : stop + 1]
+    entries = slice(int(indptr[0]), int(indptr[-1]))
+    return Sparse(indptr - entries.start, matrix.indices[entries]), entries

@@ -1,15 +1,15 @@
 """Each rank's shard of the interactions, and the whole again from the shards."""
 
-import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import pairwise
+from itertools import chain, pairwise
 
-import numpy as np
 import torch
 from torch import Tensor
 
 from penchant import kernels
+from penchant.datamodules.data import spill
+from penchant.datamodules.data.columns import spilled
 from penchant.datamodules.data.interactions import Events, Interactions, Shard
 from penchant.kernels import Sparse, ranks
 
@@ -68,6 +68,7 @@ def _own_columns(data: Interactions, items: list[int]) -> tuple[Sparse, Tensor]:
     """All users' entries of this rank's items."""
     columns, values = data.by_item()
     bounds = columns.indptr[items].tolist()
+    spill.release()
     keys = ranks.swapped(columns.rows, bounds)
     values = kernels.group_by(keys, data.item_count, ranks.swapped(values, bounds))[1][0]
     indptr, [users] = kernels.group_by(keys, data.item_count, ranks.swapped(columns.indices, bounds))
@@ -75,21 +76,19 @@ def _own_columns(data: Interactions, items: list[int]) -> tuple[Sparse, Tensor]:
 
 
 def gathered(data: Interactions) -> Interactions:
-    """On the first rank, all ranks' rows. Every rank must call it, and the others get no rows."""
+    """On the first rank, all ranks' rows, spilled to files. Every rank must call it, and the others get no rows."""
     counts = ranks.add_up(data.seen.counts)
-    seen = Sparse.from_counts(counts, _in_a_file(data.seen.indices))
-    times, events = None if data.times is None else _in_a_file(data.times), None
+    seen = Sparse.from_counts(counts, _from_all_ranks(data.seen.indices))
+    times, events = None if data.times is None else _from_all_ranks(data.times), None
     if ranks.total(data.events is not None):
         ours = data.timed_events
-        by_pair = Sparse.from_counts(_in_a_file(ours.by_pair.counts), _in_a_file(ours.times))
-        events = Events(*by_pair, _in_a_file(ours.values))
-    return replace(data, seen=seen, values=_in_a_file(data.values), times=times, events=events, totals=None)
+        earlier = sum(ranks.pooled(len(ours.times))[: ranks.rank()])
+        indptr = _from_all_ranks(ours.indptr[1 if ranks.rank() else 0 :] + earlier)
+        events = Events(indptr, _from_all_ranks(ours.times), _from_all_ranks(ours.values))
+    return replace(data, seen=seen, values=_from_all_ranks(data.values), times=times, events=events, totals=None)
 
 
-def _in_a_file(column: Tensor) -> Tensor:
-    """All ranks' columns end to end, mapped from a temporary file, which the system can page out."""
-    with tempfile.TemporaryFile() as file:
-        for piece in ranks.streamed(column.contiguous()):
-            file.write(piece.numpy().data)
-        file.flush()
-        return torch.from_numpy(np.memmap(file, column.numpy().dtype, "c")) if file.tell() else column[:0]
+def _from_all_ranks(column: Tensor) -> Tensor:
+    whole = spilled(chain([column[:0]], ranks.streamed(column.contiguous())))
+    spill.release()
+    return whole

@@ -16,6 +16,7 @@ import torch
 from numpy import ndarray
 
 from penchant import kernels
+from penchant.datamodules.data import spill
 from penchant.datamodules.data.dataset import Dataset, Needs
 from penchant.datamodules.data.ids import Ids
 from penchant.datamodules.data.interactions import Interactions, Totals
@@ -49,6 +50,7 @@ class SharedDataset(Dataset):
     """The rows of this rank's users, under the ids of all ranks.
 
     Users go to the ranks in turn, so each rank has a fair sample of them, and are then numbered rank by rank.
+    The rows and their parts are spilled to files, since each step of a run needs only one of them.
     """
 
     def __init__(self, settings: DataSettings, needs: Needs, files: list[Path]) -> None:
@@ -59,6 +61,7 @@ class SharedDataset(Dataset):
         self.dropped = _added(self.dropped)
         self.counts |= {name: int(ranks.total(self.counts[name])) for name in ("rows", "interactions", "dropped")}
         self.fingerprints = ranks.pooled(super().fingerprint())
+        self.rows = Rows(**{name: spill.spilled([column]) for name, column in self.rows.columns.items()})
         self.assigned: ndarray | None = None  # the part of each row
         self.totals = {TEST: self.add_up(self.merge(self.rows), TEST)}
 
@@ -70,7 +73,7 @@ class SharedDataset(Dataset):
         items, item_numbers = _agreed_ids(reading.items)
         if len(users) < MIN_USERS * ranks.count():
             raise CannotShare("there are too few users")
-        dealt = [np.arange(rank, len(users), ranks.count(), dtype=np.int32) for rank in range(ranks.count())]
+        dealt = dealt_users(len(users))
         order, self.user_bounds = np.concatenate(dealt), [0, *accumulate(map(len, dealt))]
         owners = torch.from_numpy((user_numbers % ranks.count())[reading.rows.users])
         columns = reading.rows.renumbered(order.argsort().astype(np.int32)[user_numbers], item_numbers).columns
@@ -98,6 +101,12 @@ class SharedDataset(Dataset):
             raise CannotShare("the files differ in their columns or notation")
         assert reading is not None
         return reading
+
+    def merge(self, rows: Rows) -> Interactions:
+        spill.release()
+        data = super().merge(rows).spilled()
+        spill.release()
+        return data
 
     def fingerprint(self) -> str:
         return " ".join(self.fingerprints)
@@ -130,6 +139,11 @@ class SharedDataset(Dataset):
 
     def everything(self) -> Interactions:
         return self.up_to(TEST)
+
+
+def dealt_users(count: int) -> list[ndarray]:
+    """Each rank's users, by the numbers that one process would give them."""
+    return [np.arange(rank, count, ranks.count(), dtype=np.int32) for rank in range(ranks.count())]
 
 
 def _agreed_ids(ours: Ids) -> tuple[Ids, ndarray]:

@@ -99,8 +99,12 @@ def _random(users: ndarray, shares: Numbers, fold: tuple[int, int] | None, rando
     for part, share in sorted(shares.items(), reverse=True):
         parts[(edge <= draws) & (draws < edge + share)] = part
         edge += share
-    starts = np.flatnonzero(np.diff(users, prepend=-1))
-    parts[draws == np.maximum.reduceat(draws, starts).repeat(np.diff(starts, append=len(users)))] = TRAIN
+    # A user whose rows are all held out gets back the one with the highest draw.
+    opens = np.ones(len(users), bool)
+    opens[1:] = users[1:] != users[:-1]
+    sizes, highest = np.diff(starts := np.flatnonzero(opens), append=len(users)), np.maximum.reduceat(draws, starts)
+    rows = np.flatnonzero((stranded := highest < edge).repeat(sizes))
+    parts[rows[draws[rows] == highest[stranded].repeat(sizes[stranded])]] = TRAIN
     return parts
 
 

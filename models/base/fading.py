@@ -6,6 +6,7 @@ A half-life is in seconds for data with dates, and in positions for sequences. `
 import torch
 from torch import Tensor
 
+from penchant.datamodules.data import columns
 from penchant.datamodules.data.durations import DAY, seconds_in
 from penchant.datamodules.data.interactions import Interactions
 
@@ -21,14 +22,14 @@ def in_time_units(half_life: float | str, data: Interactions) -> float:
 def latest_time(data: Interactions) -> float:
     """The end of the data. A few rows with a wrong date far in the future do not move it."""
     assert data.times is not None
-    latest = data.times.topk(len(data) // 2000 + 1).values
+    latest = columns.largest(data.times, len(data) // 2000 + 1)
     return float(latest[latest <= latest[-1] + DAY * span_in_days(data) / 10][0])
 
 
 def span_in_days(data: Interactions) -> float:
     """The days that the data covers, without the earliest and the latest 1% of the pairs."""
     assert data.times is not None
-    times = data.times[:: len(data) // SAMPLE + 1]
+    times = columns.sample(data.times, SAMPLE)
     return max(float(times.quantile(times.new_tensor([0.01, 0.99])).diff()), 1) / DAY
 
 
@@ -43,22 +44,22 @@ def fade_after_the_end(data: Interactions, half_life: float, time: float | None)
     return 0.5 ** min(max(time - latest_time(data), 0) / half_life, MAX_HALF_LIVES)
 
 
-def faded_counts(data: Interactions, half_life: float, time: float | None, since_users_last: bool) -> Tensor:
+def faded_counts(data: Interactions, half_life: float, time: float | None, end: float | None = None) -> Tensor:
     """For each of `data.positives`, the faded count of its events up to `time`.
 
-    Ages run back from the end of the data or, with `since_users_last` or in sequences, from each user's last event.
+    Ages run back from `end` or, without one, from each user's last event.
     """
     assert data.times is not None
     events, time = data.timed_events, time if data.calendar else None
     counted = (
         data.is_positive(events.values) if time is None else data.is_positive(events.values) & (events.times <= time)
     )
-    if since_users_last or not data.calendar:
+    if end is None:
         bounds, times = events.indptr[data.seen.indptr], events.times.where(counted, -torch.inf)
         ends = torch.segment_reduce(times, "max", offsets=bounds, unsafe=True)
         ages = ends.repeat_interleave(bounds.diff(), output_size=len(times)) - events.times
     else:
-        ages = min(latest_time(data), torch.inf if time is None else time) - events.times
+        ages = end - events.times
     weights = fade(ages, half_life).mul_(counted)
     counts = weights if data.events is None else events.by_pair.sum_rows(weights)
     return counts if data.positives is data.seen else counts[data.is_positive(data.values)]
@@ -68,5 +69,7 @@ def recent_popularity(data: Interactions, half_life: float, time: float | None =
     """Each item's faded count. Sequences have no common clock, so there it is the plain count."""
     if data.times is None or not data.calendar:
         return data.popularity
-    counts = faded_counts(data, half_life, time, since_users_last=False)
-    return counts.new_zeros(data.item_count).index_add_(0, data.positives.indices, counts)
+    end, totals = min(latest_time(data), torch.inf if time is None else time), data.values.new_zeros(data.item_count)
+    for block in data.in_blocks():
+        totals.index_add_(0, block.positives.indices, faded_counts(block, half_life, time, end))
+    return totals

@@ -8,6 +8,7 @@ from penchant.models.base.fading import recent_popularity
 from penchant.models.base.time_settings import TimeSettings
 
 PRIOR_RATINGS = 5  # a mean starts from this many ratings at the overall mean
+AT_ONCE = 2**22
 
 
 def trending_or_popular(data: Interactions, settings: TimeSettings, time: float | None = None) -> tuple[str, Tensor]:
@@ -26,13 +27,17 @@ class Fallback:
             self.user_scores, self.default = data.values.new_full((data.user_count,), torch.nan), torch.nan
             return
         self.source = "item mean"
-        self.default = float(data.values.mean())
-        items, prior = data.seen.indices, PRIOR_RATINGS * self.default
-        item_sums = torch.zeros(data.item_count, dtype=torch.float64, device=items.device).index_add_(
-            0, items, data.values.double()
-        )
+        item_sums, user_sums = data.values.new_zeros(data.item_count, dtype=torch.float64), []
+        for block in data.in_blocks():
+            user_sums.append(block.seen.sum_rows(block.values))
+            for items, values in zip(
+                *(each.split(AT_ONCE) for each in (block.seen.indices, block.values)), strict=True
+            ):
+                item_sums.index_add_(0, items, values.double())
+        self.default = float((item_sums.sum() / len(data)).float())
+        prior = PRIOR_RATINGS * self.default
         self.item_scores = ((prior + item_sums) / (PRIOR_RATINGS + data.item_counts)).float()
-        self.user_scores = (prior + data.seen.sum_rows(data.values)) / (PRIOR_RATINGS + data.seen.counts)
+        self.user_scores = (prior + torch.cat(user_sums)) / (PRIOR_RATINGS + data.seen.counts)
 
     def predict(self, users: Tensor, items: Tensor) -> Tensor:
         """The fallback score of each pair. An unknown user or item is given as −1."""

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
+from penchant.datamodules.data import spill
 from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.kernels import moved
@@ -15,6 +16,8 @@ from penchant.models.base.subclassing import is_built_in
 
 if TYPE_CHECKING:
     from penchant.models.base.model import Model
+
+USERS_AT_ONCE = 2**15
 
 
 def take_weights(model: Model, weights: dict[str, Tensor]) -> None:
@@ -131,7 +134,7 @@ def _row_counts(data: Interactions) -> tuple[int, int]:
 
 def _fold_in_again(model: Any, later: Any, changed: Tensor) -> None:
     users = (changed & (model.has_exact_fold_in | (model.data.seen.counts == 0))).nonzero().squeeze(1)
-    if len(users):
-        fresh = folded_in(model, later.data.of_users(users))
+    for some in spill.pieces(users, USERS_AT_ONCE) if len(users) else ():
+        fresh = folded_in(model, later.data.of_users(some))
         for name in model.user_tables:
-            later.get_parameter(name).data[users] = fresh.get_parameter(name).data
+            later.get_parameter(name).data[some] = fresh.get_parameter(name).data

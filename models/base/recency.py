@@ -7,6 +7,7 @@
 Each class here keeps the fast route to top-k that its kind of model has.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,6 +15,8 @@ import torch
 from torch import Tensor
 from torch.nn.functional import pad
 
+from penchant.datamodules.data import columns
+from penchant.datamodules.data.interactions import Interactions
 from penchant.errors import InputError
 from penchant.models.base import abilities
 from penchant.models.base.abilities import Parts, Vectors
@@ -108,8 +111,16 @@ class TimedScores:
     @cached_property
     def history_weights(self) -> Tensor:
         """A faded count for each positive. The square root keeps a much-repeated item from outweighing the rest."""
-        counts = faded_counts(self.data, self.half_life, self.time, since_users_last=True)
-        return counts.sqrt_() if self.data.calendar else counts
+        counts = (faded_counts(block, self.half_life, self.time) for block in self.data.in_blocks())
+        return columns.joined((each.sqrt_() if self.data.calendar else each for each in counts), self.data.values)
+
+    def weighted_blocks(self) -> Iterator[tuple[Interactions, Tensor]]:
+        """Each block of the data, with its positives' `history_weights`."""
+        weights = self.history_weights
+        for block in self.data.in_blocks():
+            count = len(block.positives.indices)
+            yield block, weights[:count]
+            weights = weights[count:]
 
     def score(self, users: Tensor, items: Tensor) -> Tensor:
         return self.model.score(users, items) * self.trend.scales[items] + self.trend.bonuses[items]
@@ -151,7 +162,9 @@ class TimedVectors(TimedScores):
     @cached_property
     def recent_users(self) -> tuple[Tensor, Tensor]:
         """The recent vectors, and what each was multiplied by."""
-        fitted = self.data.positives.times(self.own.items.contiguous(), self.history_weights) @ self.inverse_gramian
+        items = self.own.items.contiguous()
+        sums = (block.positives.times(items, weights) for block, weights in self.weighted_blocks())
+        fitted = columns.joined((each @ self.inverse_gramian for each in sums), self.data.values)
         stretches = (self.own.users.norm(dim=1) / fitted.norm(dim=1)).nan_to_num(0, 0)
         return fitted.mul_(stretches[:, None]), stretches
 

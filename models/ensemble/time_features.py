@@ -102,7 +102,7 @@ class TimeFeatures(nn.Module):
             [share * float(self.clock[1]) for share in OWN_HALF_LIVES] if data.calendar else OWN_HALF_LIVES_IN_POSITIONS
         )
         for half_life in half_lives:
-            faded = faded_counts(data, half_life, None, since_users_last=True)
+            faded = faded_counts(data, half_life, None)
             columns.append(torch.zeros_like(last).masked_scatter_(data.is_positive(data.values), faded))
         return nn.functional.pad(torch.column_stack(columns).float(), (0, 0, 0, 1), value=-1)
 

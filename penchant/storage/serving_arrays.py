@@ -5,6 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from penchant.datamodules.data import columns
 from penchant.datamodules.data.interactions import Interactions
 from penchant.models import ImplicitALS, Model
 from penchant.models.base.abilities import described_by, embeddings_of
@@ -35,7 +36,7 @@ def serving_arrays(ranker: Ranker, weights: dict[str, Tensor]) -> tuple[dict[str
         "feedback": model.feedback,
         "fallback": {"source": fallback.source, "default": None if ranking else fallback.default},
         "liked_value": _positive_value(data, ranking),
-        "latest_time": None if data.times is None else float(data.times.max()),
+        "latest_time": None if data.times is None else float(columns.largest(data.times)),
         "scale": None,
         "closed_form": None,
         "recency": None,
@@ -73,8 +74,8 @@ def _described_items(model: Model) -> Tensor:
 def _positive_value(data: Interactions, ranking: bool) -> float:
     """What an item is worth in a history that gives no values: the top rating, or else a typical positive value."""
     if not ranking:
-        return float(data.values.max())
-    values = data.values[:: len(data) // 50_000 + 1]
+        return float(columns.largest(data.values))
+    values = columns.sample(data.values, 50_000)
     return float(values[data.is_positive(values)].median().nan_to_num(max(data.min_value or 1, 1)))
 
 
@@ -96,6 +97,9 @@ def _recency(timed: TimedVectors) -> tuple[dict[str, Any], dict[str, Tensor]]:
     tensors = {"own_user_vectors": timed.own.users, "own_item_vectors": timed.own.items}
     tensors |= {"trend_scales": timed.trend.scales, "trend_bonuses": timed.trend.bonuses}
     if timed.half_life:
-        weights = torch.zeros_like(data.values).masked_scatter_(data.is_positive(data.values), timed.history_weights)
-        tensors |= {"history_weights": weights, "inverse_gramian": timed.inverse_gramian}
+        weights = (
+            torch.zeros_like(block.values).masked_scatter_(block.is_positive(block.values), of_positives)
+            for block, of_positives in timed.weighted_blocks()
+        )
+        tensors |= {"history_weights": columns.joined(weights, data.values), "inverse_gramian": timed.inverse_gramian}
     return {"half_life": timed.half_life, "share": timed.recent_share, "has_trend": has_trend}, tensors

@@ -1,21 +1,22 @@
 """A safetensors file of NumPy arrays, with JSON metadata and a checksum of both.
 
 It is read here, and not by `safetensors.safe_open`, which copies each array and opens the path more than once, and
-so can see two files while one replaces the other. The format is eight bytes that give the length of a JSON header,
-the header, and then the arrays' bytes.
+so can see two files while one replaces the other. It is written here a piece at a time, since `save_file` would bring
+all of a spilled history into memory. The format is eight bytes that give the length of a JSON header, the header, and
+then the arrays' bytes.
 """
 
 import json
 import mmap
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import xxhash
 from numpy import ndarray
-from safetensors import SafetensorError
-from safetensors.numpy import save_file
 
+from penchant.datamodules.data import spill
 from penchant.storage.atomic import replacing
 
 METADATA_KEY, CHECKSUM = "penchant", "checksum"
@@ -26,16 +27,29 @@ DTYPES = {
     **{f"F{8 * size}": f"<f{size}" for size in (2, 4, 8)},
     **{f"{kind.upper()}{8 * size}": f"<{kind}{size}" for kind in "iu" for size in (1, 2, 4, 8)},
 }
+DTYPE_NAMES = {np.dtype(code): name for name, code in DTYPES.items() if name != "BF16"}
+PIECE_BYTES = 2**24
 
 
 def write_arrays(path: Path, about: dict[str, Any], arrays: dict[str, ndarray]) -> None:
     """Replace the file in one step. The arrays must be contiguous."""
     text = json.dumps(about)
-    with replacing(path) as draft:
-        try:
-            save_file(arrays | {CHECKSUM: _checksum(text, arrays)}, draft, {METADATA_KEY: text})
-        except SafetensorError as error:
-            raise OSError(error) from None
+    arrays = arrays | {CHECKSUM: _checksum(text, arrays)}
+    arrays = dict(sorted(arrays.items(), key=lambda each: (-each[1].itemsize, each[0])))  # so that each is aligned
+    entries, end = {}, 0
+    for name, array in arrays.items():
+        offsets, end = (end, end + array.nbytes), end + array.nbytes
+        entries[name] = {"dtype": DTYPE_NAMES[array.dtype], "shape": array.shape, "data_offsets": offsets}
+    header = json.dumps({"__metadata__": {METADATA_KEY: text}, **entries}, separators=(",", ":")).encode()
+    header += b" " * (-len(header) % 8)
+    with replacing(path) as draft, draft.open("wb") as file:
+        file.write(len(header).to_bytes(8, "little") + header)
+        for array in arrays.values():
+            file.writelines(_bytes_of(array))
+
+
+def _bytes_of(array: ndarray) -> Iterator[memoryview]:
+    return (piece.data for piece in spill.pieces(array.reshape(-1).view(np.uint8), PIECE_BYTES))
 
 
 def read_arrays(path: Path, mapped: bool) -> tuple[dict[str, Any], dict[str, ndarray]]:
@@ -72,5 +86,6 @@ def _checksum(text: str, arrays: dict[str, ndarray]) -> ndarray:
     digest = xxhash.xxh3_128(text.encode())
     for name, array in sorted(arrays.items()):
         digest.update(f"{name} {array.dtype} {list(array.shape)}".encode())
-        digest.update(array.reshape(-1).view(np.uint8).data)
+        for piece in _bytes_of(array):
+            digest.update(piece)
     return np.frombuffer(digest.digest(), np.uint8)

@@ -2,14 +2,18 @@
 
 import signal
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import BytesIO
 from pathlib import Path
 from pickle import UnpicklingError
 from time import monotonic
-from typing import Any
+from typing import Any, BinaryIO, cast
+from zipfile import BadZipFile, ZipFile
 
 import torch
 from lightning import Callback, LightningModule, Trainer
-from lightning.fabric.utilities import move_data_to_device
 from lightning.pytorch.plugins import TorchCheckpointIO
 
 from penchant.errors import InputError, Interrupted
@@ -18,6 +22,8 @@ from penchant.storage.atomic import replacing
 
 SECONDS_BETWEEN_CHECKPOINTS = 60
 STOPS = signal.SIGINT, signal.SIGTERM
+RANK_MEMBER = "archive/rank-{}.ckpt"  # torch wants every member in its own folder
+PIECE_BYTES = 2**22
 
 
 class CheckpointFile(TorchCheckpointIO):
@@ -27,35 +33,74 @@ class CheckpointFile(TorchCheckpointIO):
     """
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            try:
-                torch.save(checkpoint | {"ranks": ranks.count()}, file)
-            except RuntimeError as error:  # how torch reports a full disk
-                raise error.__context__ or error from None
+        with replacing(Path(path)) as draft:
+            with draft.open("wb") as file:
+                try:
+                    torch.save(checkpoint | {"ranks": ranks.count()}, file)
+                except RuntimeError as error:  # how torch reports a full disk
+                    raise error.__context__ or error from None
+            self.add_other_ranks(draft)
+
+    def add_other_ranks(self, file: Path) -> None:
+        """Under DDP their states are the same."""
+
+    def state_for(self, rank: int, checkpoint: dict[str, Any], path: Any) -> dict[str, Any]:
+        return checkpoint
 
     def load_checkpoint(self, path: Any, *arguments: Any, **keywords: Any) -> dict[str, Any]:
         if ranks.rank():
             return ranks.receive()
-        try:
+        with _blamed_on(path):
             checkpoint = super().load_checkpoint(path, *arguments, **keywords)
-        except RuntimeError, EOFError, OSError, UnpicklingError:
-            raise InputError(
-                f"{path} is damaged. Delete it, and resume=true repeats that fit from its start."
-            ) from None
-        others = checkpoint.pop("other_ranks", None) or [checkpoint] * (checkpoint.pop("ranks", 1) - 1)
-        if len(others) != ranks.count() - 1:
-            raise InputError(f"{path} is of a job with {len(others) + 1} ranks. Resume it with as many.")
-        for rank, state in enumerate(others, 1):
-            ranks.send(state, rank)
+        if (count := checkpoint.pop("ranks", 1)) != ranks.count():
+            raise InputError(f"{path} is of a job with {count} ranks. Resume it with as many.")
+        for rank in range(1, count):
+            ranks.send(self.state_for(rank, checkpoint, path), rank)
         return checkpoint
 
 
 class CheckpointOfEachRank(CheckpointFile):
-    """Saves every rank's state in one file, since ranks that train on shards differ. Under DDP they do not."""
+    """Saves every rank's state in one file, since ranks that train on shards differ.
+
+    A checkpoint is a zip archive. The other ranks' are streamed into it as members, so no rank holds two states.
+    """
 
     def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
-        if states := ranks.gathered(move_data_to_device(checkpoint, torch.device("cpu"))):
-            super().save_checkpoint(states[0] | {"other_ranks": states[1:]}, path)
+        if ranks.rank():
+            torch.save(checkpoint, cast(BinaryIO, _ToFirstRank()))
+            ranks.send(None, 0)
+        else:
+            super().save_checkpoint(checkpoint, path)
+
+    def add_other_ranks(self, file: Path) -> None:
+        with ZipFile(file, "a") as archive:
+            for rank in range(1, ranks.count()):
+                with archive.open(RANK_MEMBER.format(rank), "w", force_zip64=True) as member:
+                    member.writelines(iter(partial(ranks.receive, rank), None))
+
+    def state_for(self, rank: int, checkpoint: dict[str, Any], path: Any) -> dict[str, Any]:
+        with _blamed_on(path), ZipFile(path) as archive:
+            return torch.load(BytesIO(archive.read(RANK_MEMBER.format(rank))), "cpu", weights_only=True)
+
+
+class _ToFirstRank:
+    """A file for `torch.save`, whose bytes are sent in pieces."""
+
+    def write(self, content: memoryview) -> int:
+        for start in range(0, len(content), PIECE_BYTES):
+            ranks.send(bytes(content[start : start + PIECE_BYTES]), 0)
+        return len(content)
+
+    def flush(self) -> None:
+        """Nothing is held back."""
+
+
+@contextmanager
+def _blamed_on(path: Any) -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError, EOFError, OSError, UnpicklingError, BadZipFile, KeyError:
+        raise InputError(f"{path} is damaged. Delete it, and resume=true repeats that fit from its start.") from None
 
 
 class Checkpoint(Callback):

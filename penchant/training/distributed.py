@@ -4,12 +4,13 @@ A model that trains by autograd runs under Lightning's DDP: every rank has all t
 minibatch. For a fused kernel, which has no gradients, each rank trains on a shard of the users.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import torch
 from lightning import Callback
 from lightning.pytorch import callbacks
@@ -20,6 +21,7 @@ from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.holdout import HeldOut
 from penchant.datamodules.data.interactions import Interactions
 from penchant.datamodules.data.shards import as_shard, shards
+from penchant.datamodules.data.shared_dataset import dealt_users
 from penchant.errors import InputError
 from penchant.evaluation.evaluator import Evaluator
 from penchant.kernels import moved, ranks
@@ -91,6 +93,7 @@ def fit_on_all_ranks(
         model, epochs = _fit(job)
     if model.data.shard:
         model = restored(type(model), datamodule.train, dict(model.settings), model.state_dict()).place(config.device)
+    launcher.free_memory()
     return model, epochs
 
 
@@ -124,14 +127,23 @@ def _shard_jobs(whole: Job, data: Interactions) -> Iterator[Job]:
 def _fit(job: Job) -> tuple[Model, int]:
     evaluator = job.evaluator and _moved(job.evaluator, job.config.device)
     data = own_rows(job.data) if isinstance(job.data, int) else job.data
+    start: Callable[[Model], None] | None = None if job.weights is None else partial(take_weights, weights=job.weights)
     if data.totals:
-        data = as_shard(moved(data, "cpu"), job.config.model.distributes == "solving")
+        solves = job.config.model.distributes == "solving"
+        data, start = as_shard(moved(data, "cpu"), solves), _start_as_one_process if solves else None
     datamodule = job.config.datamodule.with_parts(data, job.val, evaluator)
-    start = None if job.weights is None else partial(take_weights, weights=job.weights)
     model, epochs = fit_model(job.config, datamodule, job.epochs, job.outputs, start)
     if model.data.shard and model.distributes == "merging":
         _pool_users(model)
     return model, epochs
+
+
+def _start_as_one_process(model: Model) -> None:
+    """Give each user the starting weights that one process would, so that exact solves end with the same model."""
+    model.initialize()
+    for name in model.user_tables:
+        table = model.get_parameter(name).data
+        table.copy_(table[torch.from_numpy(np.concatenate(dealt_users(len(table))))])
 
 
 def _moved(evaluator: Evaluator, device: torch.device | str) -> Evaluator:
@@ -144,6 +156,8 @@ def _pool_users(model: Model) -> None:
     assert model.data.shard is not None
     first, last = model.data.shard.users[ranks.rank() : ranks.rank() + 2]
     for name, table in model.named_parameters():
-        if len(rows := ((owners := model.owners(name)) >= 0).nonzero().squeeze(1)):
+        if name in model.user_tables:
+            ranks.exchange(model.data.shard.users, table)
+        elif len(rows := ((owners := model.owners(name)) >= 0).nonzero().squeeze(1)):
             ours = (first <= owners[rows]) & (owners[rows] < last)
             table.data[rows] = ranks.add_up(table.data[rows] * ours.view(-1, *[1] * (table.dim() - 1)))

@@ -6,7 +6,10 @@ run's fits, and loses the callbacks' state. Both meet on a port that is open to 
 """
 
 import atexit
+import ctypes
+import gc
 import os
+import platform
 import signal
 import socket
 import subprocess
@@ -19,9 +22,11 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
 import torch
 import torch.distributed as dist
 
+from penchant.datamodules.data import spill
 from penchant.errors import Diverged, InputError, RankLost
 from penchant.kernels import ranks
 from penchant.training.checkpoints import STOPS
@@ -58,6 +63,15 @@ def _is_lost_rank(error: Exception) -> bool:
     return isinstance(error, dist.DistError) or (isinstance(error, RuntimeError) and "gloo" in str(error).lower())
 
 
+def free_memory() -> None:
+    """Give back what the last job left: a Trainer's cycles, which hold its rows, and freed or spilled pages."""
+    gc.collect()
+    spill.release()
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def serve(**rendezvous: Any) -> None:
     """The main loop of a worker: run each job that the first rank sends. Signals are left to the first rank."""
     try:
@@ -71,6 +85,8 @@ def serve(**rendezvous: Any) -> None:
                     work(job)
             except Diverged:  # on every rank at once, and the first reports it
                 continue
+            del message, job
+            free_memory()
         dist.destroy_process_group()
     except Exception as error:
         if not _is_lost_rank(error):
@@ -151,6 +167,7 @@ def dispatch[Job](work: Callable[[Job], Any], jobs: Iterable[Job]) -> Iterator[J
         for rank in range(1, ranks.count()):
             ranks.send((work, next(remaining), threads), rank)
         del remaining, jobs  # they may hold a whole model
+        free_memory()
         with thread_limit(threads):
             yield ours
     except Diverged:

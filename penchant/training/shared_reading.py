@@ -8,8 +8,6 @@ import logging
 from dataclasses import replace
 from pathlib import Path
 
-import torch
-
 from penchant.datamodules.data.dataset import Dataset, Needs
 from penchant.datamodules.data.holdout import Split
 from penchant.datamodules.data.interactions import Interactions
@@ -20,7 +18,7 @@ from penchant.datamodules.data.splits import TEST, TRAIN, VAL
 from penchant.datamodules.reading.sources import files_of
 from penchant.kernels import ranks
 from penchant.models import Model
-from penchant.models.base.lifecycle import for_users, with_history
+from penchant.models.base.lifecycle import with_history
 from penchant.training import launcher
 from penchant.training.config import RunConfig
 
@@ -101,8 +99,7 @@ def with_all_rows(model: Model, trained_on_everything: bool) -> Model:
     if (totals := model.data.totals) is None:
         return model
     trained = TEST if trained_on_everything else TRAIN
-    users = torch.arange(model.data.user_count, device=model.device)
-    model = for_users(model, _all_rows(trained), users)
+    model = model.place(model.device, _all_rows(trained))
     return model if totals.part == trained else with_history(model, _all_rows(totals.part))
 
 

@@ -185,13 +185,13 @@ class TestThreeRanks:
 
     @pytest.mark.parametrize("name", ["ials", "als"])
     def test_they_read_parts_together_and_solve_as_one_does(self, both, ratings, name):
-        """Users are numbered otherwise, and so start from other weights. One factor has a single best value."""
+        """Users are numbered otherwise, but start from the same weights."""
         repeated = pd.concat([ratings, ratings[:50].assign(time=ratings.time.max(), rating=1.0)])
-        together, alone = both(name, parts_of(repeated), factors=1, epochs=25, solver="exact")
+        together, alone = both(name, parts_of(repeated), epochs=2)
         assert together.metrics["data"]["rows"] == len(repeated)
         assert together.metrics["settings"] == alone.metrics["settings"]
         pd.testing.assert_frame_equal(history_of(together), history_of(alone))
-        pd.testing.assert_frame_equal(together.predict(ratings), alone.predict(ratings), atol=0.01, rtol=0)
+        pd.testing.assert_frame_equal(together.predict(ratings), alone.predict(ratings), atol=2e-3, rtol=0)
 
     @pytest.mark.parametrize("split", ["time", "last"])
     def test_each_keeps_its_share_and_holds_out_its_later_rows(self, started, ratings, split):

@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save_file
 
 import penchant
 from penchant.models import Model
+from penchant.storage import tensor_file
 from penchant.storage.model_file import from_stored
 from penchant.storage.stored import VERSION, Stored
 
@@ -57,14 +58,25 @@ def test_files_that_cannot_be_served_are_named(tmp_path):
         )
 
 
+def test_the_safetensors_library_reads_what_is_written(tmp_path, monkeypatch):
+    monkeypatch.setattr(tensor_file, "PIECE_BYTES", 7)
+    arrays = {kind: (7 * np.arange(15).reshape(5, 3)).astype(kind) for kind in ("?", "u1", "i2", "f4", "i8", "f8")}
+    arrays |= {"scalar": np.array(1.5, np.float32), "empty": np.zeros((0, 4), np.float32)}
+    tensor_file.write_arrays(tmp_path / "file", {"version": VERSION, "title": "Amélie"}, arrays)
+    with safe_open(tmp_path / "file", "np") as file:
+        assert json.loads(file.metadata()["penchant"])["title"] == "Amélie"
+        for name, array in arrays.items():
+            np.testing.assert_array_equal(file.get_tensor(name), array, strict=True)
+    assert all(array.flags.aligned for array in tensor_file.read_arrays(tmp_path / "file", mapped=True)[1].values())
+
+
 def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
-    def fill_the_disk(tensors, path, metadata):
-        path.write_bytes(b"half")
+    def fill_the_disk(descriptor):
         raise OSError(28, "No space left on device")
 
     model = penchant.load(KEPT / "v1-ials.safetensors")
     model.save(tmp_path)
-    monkeypatch.setattr("penchant.storage.tensor_file.save_file", fill_the_disk)
+    monkeypatch.setattr("os.fsync", fill_the_disk)
     with pytest.raises(penchant.InputError, match="No space left"):
         model.forget("ann").save(tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["model.safetensors"]

@@ -1,6 +1,6 @@
 """Each rank's peak memory beside one process's, on a folder of Parquet parts (Linux):
 
-    python -m benchmarks.parts_memory [--rows 100000000] [--ranks 4] [--epochs 5] [MODEL ...]
+    python -m benchmarks.parts_memory [--rows 100000000] [--ranks 4] [--epochs 2] [MODEL ...]
 
 A run is a whole `penchant train`: read, split, train, test, refit and save. Memory is a process's peak resident size,
 with its imports and mapped files. Both saved models are scored on the same rows, which neither run saw.
@@ -66,7 +66,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", default=["ials", "bpr", "mf"])
     parser.add_argument("--rows", type=int, default=100_000_000)
     parser.add_argument("--ranks", type=int, default=4)
-    parser.add_argument("--epochs", type=int, default=5)
+    parser.add_argument("--epochs", type=int, default=2)
     arguments = parser.parse_args()
     data = written(arguments.rows)
     for model in arguments.models:

@@ -26,6 +26,7 @@ from penchant.kernels.cpu.threads import in_parallel as in_parallel
 from penchant.kernels.memory import in_pieces as in_pieces
 from penchant.kernels.memory import moved as moved
 from penchant.kernels.memory import new_table as new_table
+from penchant.kernels.memory import return_freed_memory as return_freed_memory
 from penchant.kernels.memory import seeded_generator as seeded_generator
 from penchant.kernels.sparse import Sparse as Sparse
 from penchant.kernels.twins import PRIMITIVES, cuda_twin, require_agreement

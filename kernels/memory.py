@@ -1,5 +1,7 @@
 """Large tensors, allocated, filled and moved without waste."""
 
+import ctypes
+import platform
 from collections.abc import Callable
 from dataclasses import fields, is_dataclass, replace
 from typing import Any
@@ -25,6 +27,13 @@ def scratch(shape: Any, kind: type) -> np.ndarray:
     """As `np.empty`. Arrow's pool keeps freed pages for the next batch, where malloc would fault them in again."""
     buffer = pa.allocate_buffer(int(np.prod(shape)) * np.dtype(kind).itemsize)
     return np.ndarray(shape, kind, buffer)
+
+
+def return_freed_memory() -> None:
+    """Give the system the freed pages that Arrow's pool and malloc would keep."""
+    pa.default_memory_pool().release_unused()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def in_pieces(function: Callable[[Tensor], Tensor], source: Tensor, out: Tensor | None = None) -> Tensor:

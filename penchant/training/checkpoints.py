@@ -23,7 +23,7 @@ from penchant.storage.atomic import replacing
 SECONDS_BETWEEN_CHECKPOINTS = 60
 STOPS = signal.SIGINT, signal.SIGTERM
 RANK_MEMBER = "archive/rank-{}.ckpt"  # torch wants every member in its own folder
-PIECE_BYTES = 2**22
+PIECE_BYTES = 2**20
 
 
 class CheckpointFile(TorchCheckpointIO):

@@ -6,10 +6,8 @@ run's fits, and loses the callbacks' state. Both meet on a port that is open to 
 """
 
 import atexit
-import ctypes
 import gc
 import os
-import platform
 import signal
 import socket
 import subprocess
@@ -22,13 +20,12 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import torch
 import torch.distributed as dist
 
 from penchant.datamodules.data import spill
 from penchant.errors import Diverged, InputError, RankLost
-from penchant.kernels import ranks
+from penchant.kernels import ranks, return_freed_memory
 from penchant.training.checkpoints import STOPS
 from penchant.training.environment import world_size
 from penchant.training.global_state import thread_limit
@@ -64,12 +61,14 @@ def _is_lost_rank(error: Exception) -> bool:
 
 
 def free_memory() -> None:
-    """Give back what the last job left: a Trainer's cycles, which hold its rows, and freed or spilled pages."""
-    gc.collect()
-    spill.release()
-    pa.default_memory_pool().release_unused()
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
+    """On a rank, give back what the last step left: models and rows in cycles, and freed or spilled pages.
+
+    A lone process does without, since a collection can take longer than a small fit.
+    """
+    if ranks.count() > 1:
+        gc.collect()
+        spill.release()
+        return_freed_memory()
 
 
 def serve(**rendezvous: Any) -> None:

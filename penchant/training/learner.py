@@ -9,7 +9,7 @@ from penchant.kernels import ranks
 from penchant.models import Model
 from penchant.models.base.lifecycle import with_history
 from penchant.models.base.picking import pick_settings
-from penchant.training import testing
+from penchant.training import launcher, testing
 from penchant.training.config import RunConfig
 from penchant.training.distributed import fit_on_all_ranks
 from penchant.training.fitting import Watcher, train_further, update_epochs
@@ -41,6 +41,7 @@ class Learner:
 
     def with_history(self, model: Model, rows: Interactions) -> Model:
         """The model with later rows added to its users' histories, without training on them."""
+        launcher.free_memory()
         return with_history(model, rows)
 
     def updated(self, model: Model, rows: Interactions) -> Model:
@@ -52,6 +53,7 @@ class Learner:
         return train_further(self.config, datamodule, later, update_epochs(model, self.epochs or 0))
 
     def test(self, model: Model, held_out: HeldOut) -> dict[str, Any]:
+        launcher.free_memory()
         return testing.test(model, held_out, self.val, self.config.evaluation)
 
     def summary(self) -> dict[str, Any]:

@@ -159,7 +159,8 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         if self.features is not None:
             return self.features, batch.entries, self.targets
         features = self.space.encode_many(Query.at(batch.users, batch.items, batch.times, batch.contexts))
-        return features, torch.arange(len(batch), dtype=torch.int32, device=self.device), self.targets[batch.entries]
+        places = torch.arange(len(batch), dtype=torch.int32, device=self.device)
+        return features, places, self.scale.targets(batch.values)
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         return (self.space.scalars, self.space.factors, self.space.set_factors), self.settings.term_regularization

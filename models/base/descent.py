@@ -97,10 +97,10 @@ class FeatureDescent(RatingModel):
     def on_fit_start(self) -> None:
         super().on_fit_start()
         self.offset = float(self.scale.offset)
-        self.targets = kernels.in_pieces(self.scale.targets, self.data.values)
 
-    def on_fit_end(self) -> None:
-        del self.targets
+    @cached_property
+    def targets(self) -> Tensor:
+        return kernels.in_pieces(self.scale.targets, self.data.values)
 
     def feature_weights(self) -> tuple[tuple[Tensor, Tensor, Tensor], float]:
         """The tables that `features` refer to, and their λ."""

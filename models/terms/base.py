@@ -172,18 +172,24 @@ class RatingTerm(Term):
         return (self.data.values - self.moments[0]) / self.moments[1]
 
     @cached_property
-    def deviations(self) -> Tensor:
+    def user_means(self) -> Tensor:
+        """Of `ratings`, which are not kept for this."""
+        seen, ratings = self.data.seen, (self.data.values - self.moments[0]).div_(self.moments[1])
+        return seen.sum_rows(ratings) / (seen.counts + self.settings.mean_prior)
+
+    def deviations_of(self, users: Tensor, values: Tensor) -> Tensor:
         """r_uj − r̄_u. The mean is one constant for each user: a leave-one-out mean would encode the target.
 
         For a ranking it is 1 for a positive and 0 for any other row.
         """
-        seen = self.data.seen
         if self.settings.ranks:
-            return self.data.is_positive(self.data.values).float()
-        ratings = (self.data.values - self.moments[0]).div_(self.moments[1])
-        return ratings.sub_(
-            (seen.sum_rows(ratings) / (seen.counts + self.settings.mean_prior)).index_select(0, seen.rows)
-        )
+            return self.data.is_positive(values).float()
+        return (values - self.moments[0]).div_(self.moments[1]).sub_(self.user_means.index_select(0, users))
+
+    @cached_property
+    def deviations(self) -> Tensor:
+        """Of every training rating."""
+        return self.deviations_of(self.data.seen.rows, self.data.values)
 
 
 class SetTerm(Term):

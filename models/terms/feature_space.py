@@ -14,7 +14,7 @@ from penchant.kernels import Sparse
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, WEIGHT, Entries, Features, Sets
 from penchant.models.terms import Feature, Query, SetTerm, Term
 from penchant.models.terms.base import KEY_BITS, About, Reach, with_users_renumbered
-from penchant.models.terms.keyed import Keyed, joined_entries, joined_sets, keyed, looked_up, numbered_afresh
+from penchant.models.terms.keyed import Keyed, KeySet, joined_entries, joined_sets, keyed, looked_up, numbered_afresh
 
 ROWS_AT_ONCE = 2**16
 OWN_SLOTS, SLOTS = 8, 2 ** (63 - KEY_BITS)  # numbers for the names of features, in the top bits of a key
@@ -69,7 +69,7 @@ class FeatureSpace(nn.Module):
         self.scalars.data = self.scalars.new_zeros(len(self.scalar_keys))
         self.factors.data = kernels.new_table(len(self.factor_keys), width, self.factors.device)
         if self.products:  # a product of zeros would never move
-            sample = self._numbered(next(self._training_query().split(ROWS_AT_ONCE)))
+            sample = self._numbered(next(self._training_queries(ROWS_AT_ONCE)))
             multiplied = [feature for feature in sample if self.groups.get(feature.role, 0) > ITEM_SIDE]
             names = [key >> KEY_BITS for feature in multiplied for key in feature.keys[:1].tolist()]
             rows = torch.isin(self.factor_keys >> KEY_BITS, self.factor_keys.new_tensor(names)).nonzero().squeeze(1)
@@ -103,16 +103,23 @@ class FeatureSpace(nn.Module):
         times, contexts = (each if each is None else each[rows] for each in (self.data.times, self.data.contexts))
         return Query.at(seen.rows if self.listed else seen.indices[rows], seen.indices[rows], times, contexts)
 
+    def _training_queries(self, size: int) -> Iterator[Query]:
+        """As `_training_query().split(size)`, without a user's number for every row at once."""
+        data = self.data
+        for start in range(0, len(data), size):
+            rows = slice(start, min(start + size, len(data)))
+            entries = torch.arange(rows.start, rows.stop, device=data.values.device)
+            users = torch.searchsorted(data.seen.indptr, entries, right=True, out_int32=True) - 1
+            times, contexts = (each if each is None else each[rows] for each in (data.times, data.contexts))
+            yield Query.at(users, data.seen.indices[rows], times, contexts)
+
     def _keys_that_occur(self) -> list[Tensor]:
-        """The sorted keys of the scalars and of the factors. New keys are merged in once they outnumber the old."""
-        tables = [self.scalar_keys], [self.factor_keys]
-        for query in self._training_query().split(16 * ROWS_AT_ONCE):
+        """The sorted keys of the scalars and of the factors."""
+        scalars, factors = KeySet(self.scalar_keys), KeySet(self.factor_keys)
+        for query in self._training_queries(16 * ROWS_AT_ONCE):
             for feature in self._numbered(query):
-                tables[feature.role not in SCALAR_KINDS].append(kernels.distinct(feature.keys)[0])
-            for keys in tables:
-                if sum(map(len, keys)) > 2 * len(keys[0]):
-                    keys[:] = [kernels.sorted_distinct(torch.cat(keys))]
-        return [kernels.sorted_distinct(torch.cat(keys)) for keys in tables]
+                (scalars if feature.role in SCALAR_KINDS else factors).add(feature.keys)
+        return [scalars.sorted(), factors.sorted()]
 
     def training_features(self) -> Features:
         """The features of the training rows. They are not cached here, so the caller should keep them."""
@@ -159,6 +166,8 @@ class FeatureSpace(nn.Module):
 
     @cached_property
     def _members(self) -> Sparse:
+        if len(self.set_terms) == 1:
+            return self.set_terms[0].sets
         shifted = [
             Sparse(term.sets.indptr, term.sets.indices + n * self.data.item_count)
             for n, term in enumerate(self.set_terms)

@@ -11,6 +11,7 @@ from penchant import kernels
 from penchant.kernels import Sparse
 from penchant.kernels.features import Entries, Sets
 from penchant.models.terms import Feature
+from penchant.models.terms.base import KEY_BITS
 
 FEW_EXAMPLES = 4096
 
@@ -20,6 +21,34 @@ class Keyed(NamedTuple):
 
     entries: Entries
     keys: Tensor
+
+
+class KeySet:
+    """Collects distinct keys. Each feature's are sorted apart, since a sort takes several copies of its keys."""
+
+    def __init__(self, no_keys: Tensor) -> None:
+        self.no_keys = no_keys
+        self.by_feature: dict[int, list[Tensor]] = {}
+
+    def add(self, keys: Tensor) -> None:
+        """Take keys of one feature. New ones are merged in once they outnumber the old."""
+        if len(keys):
+            parts = self.by_feature.setdefault(int(keys[0]) >> KEY_BITS, [])
+            parts.append(kernels.distinct(keys)[0])
+            if sum(map(len, parts)) > 2 * len(parts[0]):
+                self._merge(parts)
+
+    def sorted(self) -> Tensor:
+        """All the keys, which leave the set."""
+        merged = [self._merge(self.by_feature.pop(feature)) for feature in sorted(self.by_feature)]
+        return torch.cat([self.no_keys, *merged])
+
+    @staticmethod
+    def _merge(parts: list[Tensor]) -> Tensor:
+        parts[:] = [torch.cat(parts)]  # which frees them before the sort
+        kernels.return_freed_memory()
+        parts[:] = [kernels.sorted_distinct(parts[0])]
+        return parts[0]
 
 
 def keyed(features: list[tuple[Feature, int]], examples: int) -> Keyed | None:

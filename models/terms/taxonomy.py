@@ -50,7 +50,8 @@ class Taxonomy(RatingTerm, name="taxonomy"):
         ancestors = taxonomy.node_items[nodes]
         entries = kernels.find(self.data.seen, query.users[examples], ancestors)
         rated = (entries >= 0) & (ancestors != query.items[examples])
-        examples, ancestors, deviations = examples[rated].long(), ancestors[rated], self.deviations[entries[rated]]
+        examples, ancestors = examples[rated].long(), ancestors[rated]
+        deviations = self.deviations_of(query.users[examples], self.data.values[entries[rated]])
         # Ancestors on one level share a weight, so their ratings are averaged.
         slots, which, counts = (examples << 32 | levels[examples] << 16 | taxonomy.levels[ancestors]).unique(
             return_inverse=True, return_counts=True

@@ -125,10 +125,12 @@ def test_a_rating_reaches_its_own_features_only_through_the_users_constant_mean(
         query = Query(user, data.seen.indices[entry : entry + 1], data.times[entry : entry + 1])
         for term in model.space.listed:
             before = [feature.values for feature in term.features(query)]
-            altered = copy.copy(term)
+            means, altered = term.user_means, copy.copy(term)
+            vars(altered)["user_means"] = means
             vars(altered).pop("timeline", None)
             for name in ("ratings", "deviations"):
                 vars(altered)[name] = getattr(term, name).index_add(0, torch.tensor([entry]), torch.tensor([9.0]))
+            altered.data = replace(data, values=data.values.index_add(0, torch.tensor([entry]), torch.tensor([9.0])))
             torch.testing.assert_close([feature.values for feature in altered.features(query)], before)
             checked += sum(map(len, before))
     assert checked > len(data)

@@ -6,15 +6,16 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.bfloat16 import as_bfloat16
+from penchant.kernels.cpu.fours import fits_four, four_dots, four_of, four_sum, four_zeros
 from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
-AHEAD, TILE = np.uint64(16), 32
+AHEAD, FOURS_AHEAD, TILE = np.uint64(16), np.uint64(32), 32
 CACHED_FLOATS = 2**16  # a row whose gathers are smaller finds them in cache on later passes
 # A large table with wide rows is read in bfloat16, if the steps are so few that their error exceeds its rounding.
-FEW_STEPS, WIDE, UNCACHED_FLOATS = 3, 64, 2**21
+FEW_STEPS, WIDE, UNCACHED_FLOATS = 3, 32, 2**21
 CONVERGED = np.float32(1e-12)  # of the starting residual, squared: about all that float32 resolves
 
 
@@ -51,16 +52,41 @@ def least_squares(
 
 
 @inline
+def _is_cached(fixed: Table, entries: int, is_first_pass: bool) -> bool:
+    return not is_first_pass and entries * width(fixed) <= CACHED_FLOATS
+
+
+@inline
 def _ahead(fixed: Table, entries: int, is_first_pass: bool) -> np.uint64:
     """How many entries ahead to prefetch. A short row is cached after its first pass, so the next are fetched."""
-    return AHEAD if is_first_pass or entries * width(fixed) > CACHED_FLOATS else np.uint64(entries)
+    return np.uint64(entries) if _is_cached(fixed, entries, is_first_pass) else AHEAD
+
+
+@inline
+def _end_of_fours(fixed: Table, start: int, stop: int) -> int:
+    """Narrow rows are taken four at a time up to this entry, and the rest one at a time."""
+    return stop - (stop - start) % 4 if fits_four(fixed) else start
+
+
+@inline
+def _four_rows(fixed: Table, indices: ndarray, n: np.uint64, is_cached: bool) -> tuple[Vector, ...]:
+    if not is_cached:
+        later = min(n + FOURS_AHEAD, np.uint64(len(indices) - 4))
+        for step in range(np.uint64(4)):
+            prefetch(fixed, indices[later + step])
+    a, b, c, d = indices[n], indices[n + np.uint64(1)], indices[n + np.uint64(2)], indices[n + np.uint64(3)]
+    return fixed[a], fixed[b], fixed[c], fixed[d]
 
 
 @inline
 def _curvature(x: Vector, fixed: Table, indices: ndarray, weights: ndarray, start: int, stop: int) -> np.float32:
     """Σ weight (x·y)²"""
-    total, ahead = np.float32(0), _ahead(fixed, stop - start, False)
-    for n in range(np.uint64(start), np.uint64(stop)):
+    totals, rest = four_zeros(), _end_of_fours(fixed, start, stop)
+    for n in range(np.uint64(start), np.uint64(rest), np.uint64(4)):
+        scores = four_dots(x, _four_rows(fixed, indices, n, _is_cached(fixed, stop - start, False)))
+        totals += four_of(weights, n) * scores * scores
+    total, ahead = totals @ (four_zeros() + 1), _ahead(fixed, stop - start, False)
+    for n in range(np.uint64(rest), np.uint64(stop)):
         prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])
         score = x @ fixed[indices[n]]
         total += weights[n] * score * score
@@ -80,10 +106,18 @@ def _pull(
 ) -> tuple[Vector, np.float32]:
     """Σ (target − weight x·y) y, and Σ target x·y.
 
-    The products of a tile of entries come first and then their sums, as `x` and the total do not both fit in registers.
+    For wide rows a tile's products come first and then their sums, as `x` and the total do not both fit in registers.
     """
-    total, explained, ahead = zeros(fixed), np.float32(0), _ahead(fixed, stop - start, targets is not None)
-    for first in range(start, stop, TILE):
+    total, explained_parts, rest = zeros(fixed), four_zeros(), _end_of_fours(fixed, start, stop)
+    for n in range(np.uint64(start), np.uint64(rest), np.uint64(4)):
+        rows = _four_rows(fixed, indices, n, _is_cached(fixed, stop - start, targets is not None))
+        scores, wanted = four_dots(x, rows), four_zeros()
+        if targets is not None:
+            wanted = four_of(targets, n)
+            explained_parts += wanted * scores
+        total = four_sum(wanted - four_of(weights, n) * scores, rows, total)
+    explained, ahead = explained_parts @ (four_zeros() + 1), _ahead(fixed, stop - start, targets is not None)
+    for first in range(rest, stop, TILE):
         entries = range(np.uint64(first), np.uint64(min(first + TILE, stop)))
         for n in entries:
             prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])

@@ -188,13 +188,18 @@ def _type_dot(_: Any) -> Callable:
     return lambda left, right: types.float32 if isinstance(left, VectorType) and left == right else None
 
 
+def folded_product(builder: Any, vector: VectorType, *sides: ir.Value) -> ir.Value:
+    """The sum of the products of two vectors' chunks."""
+    products = [
+        builder.fmul(*(_zero_padded(builder, builder.extract_value(side, n), used) for side in sides), flags=FUSE)
+        for n, used in enumerate(vector.lanes_used)
+    ]
+    return reduce(lambda a, b: builder.fadd(a, b, flags=FUSE), products)
+
+
 @lower_builtin(operator.matmul, VectorType, VectorType)
 def _dot(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
-    products = [
-        builder.fmul(*(_zero_padded(builder, builder.extract_value(side, n), used) for side in args), flags=FUSE)
-        for n, used in enumerate(signature.args[0].lanes_used)
-    ]
-    total = reduce(lambda a, b: builder.fadd(a, b, flags=FUSE), products)
+    total = folded_product(builder, signature.args[0], *args)
     while (half := total.type.count // 2) > 0:
         total = builder.fadd(*(shuffle(builder, total, total, range(at, at + half)) for at in (0, half)))
     return builder.extract_element(total, INT(0))

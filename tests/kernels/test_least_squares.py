@@ -18,7 +18,7 @@ def problem(factors, rows=9, columns=300):
     )
 
 
-@pytest.mark.parametrize("factors", [1, 9, 22])
+@pytest.mark.parametrize("factors", [1, 9, 22, 90])
 @pytest.mark.parametrize("steps", [None, 25])
 def test_matches_a_dense_solve(factors, steps, backend):
     arguments, normal, wanted = problem(factors)
@@ -41,7 +41,7 @@ def test_each_step_lowers_the_objective_that_it_reports(backend):
     assert objectives == sorted(objectives, reverse=True)
 
 
-@pytest.mark.parametrize("factors", [65, 113])
+@pytest.mark.parametrize("factors", [40, 113])
 def test_a_large_table_is_read_in_bfloat16(factors, monkeypatch):
     (fixed, *rest), start = problem(factors)[0], torch.randn(9, factors)
     exact, rounded, solved = start.clone(), start.clone(), start.clone()

@@ -6,16 +6,18 @@ import numpy as np
 from numpy import ndarray
 from torch import Tensor
 
-from penchant.kernels.cpu.heap import best_first, empty_heaps, offer, score_of
+from penchant.kernels.cpu.heap import best_first, empty_heaps, offer
 from penchant.kernels.cpu.jit import inline, kernel
+from penchant.kernels.cpu.simd import LANES, prefetch
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.sparse import Sparse
 
 COUNT, XY = range(2)  # rows of the sums, for each other item
 X, Y, XX, YY = range(4)  # columns of the moments, which only Pearson needs
 FLAT = 1e-9  # a variance below this is rounding
-MIN_SIMILARITY = 1e-6
-CHUNK = 256  # items whose similarities are worked out in one vectorised loop
+MIN_SIMILARITY = np.float32(1e-6)
+AHEAD, PREFETCHED = 3, 128  # users, and entries of each; the hardware fetches the rest of a long history
+GROUPS_PER_NEIGHBOR, BISECTIONS = 8, 10
 
 
 def item_neighbors(
@@ -35,8 +37,9 @@ def item_neighbors(
         sums, moments = (
             (np.zeros((2, count)), np.zeros((count, 4))) if pearson else (np.zeros((2, count), np.float32), None)
         )
-        scratch = sums, moments, np.empty(count + 1, np.uint32), np.empty(CHUNK, np.float32)
-        _search(*arrays, np.float32(shrinkage), *scratch, heaps, *span)
+        met, found = np.empty(count + 1, np.uint32), np.empty(count, np.float32)
+        maxima = np.empty(GROUPS_PER_NEIGHBOR * k, np.float32)
+        _search(*arrays, np.float32(shrinkage), sums, moments, met, found, maxima, heaps, *span)
 
     in_parallel(search, balanced_spans(by_item.indptr.numpy()))
     neighbors, similarities = best_first(heaps)
@@ -53,7 +56,7 @@ def _correlation(n: float, xy: float, moments: ndarray) -> float:
 
 @inline
 def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: float, shrinkage: float) -> np.float32:
-    """The similarity to `other`. Its sums are reset to zero for the next item."""
+    """The similarity to `other`, which is 0 or NaN if they share no user. Its sums are reset for the next item."""
     shared, xy = sums[COUNT, other], sums[XY, other]
     sums[COUNT, other] = sums[XY, other] = 0
     if moments is None:
@@ -64,10 +67,35 @@ def _take_similarity(other: int, sums: ndarray, moments: ndarray | None, scale: 
 
 
 @inline
-def _offer(heap: ndarray, item: int, similarity: np.float32) -> np.float32:
-    """Offer an item to the heap, and return the similarity that the next must reach."""
-    offer(heap, similarity, item)
-    return max(score_of(heap[0]), np.float32(MIN_SIMILARITY))
+def _reached_by(k: int, values: ndarray) -> np.float32:
+    """A similarity that at least `k` of the values reach, and few more. Or else the least that counts."""
+    low, high = MIN_SIMILARITY, np.float32(1)
+    for _ in range(BISECTIONS):
+        middle, reaching = np.sqrt(low * high), 0
+        for n in range(np.uint64(len(values))):
+            reaching += values[n] >= middle
+        low, high = (middle, high) if reaching >= k else (low, middle)
+    return low
+
+
+@inline
+def _keep_best(heap: ndarray, found: ndarray, items: ndarray | None, maxima: ndarray) -> None:
+    """Offer the heap only the few similarities that can stay in it. They belong to `items`, or else to every item.
+
+    They are dealt into groups. The best k all reach what k groups' maxima do, so most groups need no second look.
+    """
+    maxima = maxima[: len(found)]
+    maxima[:] = 0
+    for first in range(0, len(found), max(len(maxima), 1)):
+        dealt = found[first : first + len(maxima)]
+        for group in range(np.uint64(len(dealt))):
+            maxima[group] = dealt[group] if dealt[group] > maxima[group] else maxima[group]  # never NaN
+    threshold = _reached_by(len(heap), maxima)
+    for group in range(len(maxima)):
+        if maxima[group] >= threshold:
+            for place in range(group, len(found), len(maxima)):
+                if found[place] >= threshold:
+                    offer(heap, found[place], place if items is None else items[place])
 
 
 @kernel
@@ -84,6 +112,7 @@ def _search(
     moments: ndarray | None,
     met: ndarray,
     found: ndarray,
+    maxima: ndarray,
     heaps: ndarray,
     start: int,
     stop: int,
@@ -94,6 +123,10 @@ def _search(
             visits += user_indptr[user + 1] - user_indptr[user]
         meets_most = 3 * visits > len(scales)  # then looking at every item is faster than listing those that are met
         for entry in range(item_indptr[item], item_indptr[item + 1]):
+            later = item_users[min(entry + AHEAD, len(item_users) - 1)]
+            for n in range(user_indptr[later], min(user_indptr[later + 1], user_indptr[later] + PREFETCHED), LANES):
+                prefetch(user_items, n)
+                prefetch(user_values, n)
             user, x = item_users[entry], sums.dtype.type(item_values[entry])
             for n in range(np.uint64(user_indptr[user]), np.uint64(user_indptr[user + 1])):
                 other, y = np.uint64(user_items[n]), sums.dtype.type(user_values[n])
@@ -105,20 +138,13 @@ def _search(
                 if moments is not None:
                     row = moments[other]
                     row[X], row[Y], row[XX], row[YY] = row[X] + x, row[Y] + y, row[XX] + x * x, row[YY] + y * y
-        heap, threshold = heaps[item], np.float32(MIN_SIMILARITY)
-        for place in range(met_count):
-            candidate = met[place]
-            similarity = _take_similarity(candidate, sums, moments, scales[item] * scales[candidate], shrinkage)
-            if similarity >= threshold and candidate != item:
-                threshold = _offer(heap, candidate, similarity)
-        for first in range(0, len(scales) * meets_most, len(found)):
-            chunk = range(np.uint64(first), np.uint64(min(first + len(found), len(scales))))
-            above = 0
-            for each in chunk:
-                similarity = _take_similarity(each, sums, moments, scales[item] * scales[each], shrinkage)
-                found[each - chunk.start] = similarity
-                above += similarity > threshold  # in order of id, a tie never wins
-            if above:
-                for each in chunk:
-                    if found[each - chunk.start] > threshold and each != item:
-                        threshold = _offer(heap, each, found[each - chunk.start])
+        sums[COUNT, item] = 0  # so that it is not its own neighbour
+        if meets_most:
+            for other in range(np.uint64(len(scales))):
+                found[other] = _take_similarity(other, sums, moments, scales[item] * scales[other], shrinkage)
+            _keep_best(heaps[item], found, None, maxima)
+        else:
+            for place in range(met_count):
+                other = np.uint64(met[place])
+                found[place] = _take_similarity(other, sums, moments, scales[item] * scales[other], shrinkage)
+            _keep_best(heaps[item], found[:met_count], met, maxima)

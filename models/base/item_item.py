@@ -42,7 +42,7 @@ class ItemItemModel(ScoresByVotes, Model):
     def damped_positives(self) -> Tensor:
         """A value for each positive, such that a user with n of them weighs n^−`user_damping` in XᵀX."""
         positives = self.data.positives
-        return (positives.counts ** (-self.settings.user_damping / 2))[positives.rows]
+        return (positives.counts ** (-self.settings.user_damping / 2)).index_select(0, positives.rows)
 
     def popularity_ratios(self, items: slice = slice(None)) -> Tensor:
         """(i's count / j's count)^`popularity` for the given items i and each of their neighbours j."""

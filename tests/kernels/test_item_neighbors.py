@@ -30,3 +30,14 @@ def test_a_very_long_history_counts_as_several(monkeypatch):
     mask = torch.tensor([[1, 1, 1, 1, 1, 1, 1], [0] * 7, [1, 0, 0, 0, 0, 0, 1]]).bool()
     neighbors, _ = kernels.item_neighbors(sparse(mask), torch.ones(9), sparse(mask.T), torch.ones(9), 3, 0.0, False)
     assert [set(row) - {-1} for row in neighbors.tolist()] == [{1, 6}, {0}, {3}, {2}, {5, 6}, {4, 6}, {0, 4, 5}]
+
+
+@pytest.mark.parametrize("density", [0.004, 0.1])
+def test_a_few_neighbors_of_many_items_with_ties(density):
+    mask = (torch.rand(200, 300) < density).repeat(1, 2)
+    columns = mask.double()
+    dense = (columns.T @ columns / columns.sum(0).outer(columns.sum(0)).sqrt()).nan_to_num().fill_diagonal_(0)
+    ones = torch.ones(int(mask.sum()))
+    neighbors, similarities = kernels.item_neighbors(sparse(mask), ones, sparse(mask.T), ones, 4, 0.0, False)
+    torch.testing.assert_close(similarities, dense.topk(4).values.float())
+    torch.testing.assert_close(similarities, dense.gather(1, neighbors.long().clamp(min=0)).float() * (neighbors >= 0))

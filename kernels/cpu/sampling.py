@@ -23,21 +23,22 @@ def sample_triples(
     uniformly given None. Every user must have such an item.
     """
     offsets = positives.offsets(users).numpy()
-    triples = [scratch(shape, np.int32) for shape in (offsets[-1], offsets[-1], (offsets[-1], candidates))]
+    triples = [scratch(offsets[-1] * width, np.int32) for width in (1, 1, candidates)]
     mass = np.ones(items, np.float32) if weights is None else weights.numpy()
     shared = None if weights is None else _alias_table(mass)
     total = float(mass.sum(dtype=np.float64))
     data = *(part.numpy() for part in (*positives, *seen, users)), offsets
+    out = *triples, candidates
 
     def sample(span: tuple[int, int]) -> None:
         taken, (start, stop) = np.zeros(items, np.bool_), span
-        while (crowded := _sample(*data, shared, mass, CROWDED * total, taken, seed, *triples, start, stop)) < stop:
+        while (crowded := _sample(*data, shared, mass, CROWDED * total, taken, seed, *out, start, stop)) < stop:
             own = _alias_table(mass * ~taken)
-            _sample(*data, own, mass, np.inf, taken, seed, *triples, crowded, crowded + 1)
+            _sample(*data, own, mass, np.inf, taken, seed, *out, crowded, crowded + 1)
             start = crowded + 1
 
     in_parallel(sample, balanced_spans(offsets * candidates))
-    return torch.from_numpy(triples[0]), torch.from_numpy(triples[1]), torch.from_numpy(triples[2])
+    return torch.from_numpy(triples[0]), torch.from_numpy(triples[1]), torch.from_numpy(triples[2]).view(-1, candidates)
 
 
 def _alias_table(mass: ndarray) -> tuple[ndarray, ndarray]:
@@ -72,6 +73,27 @@ def _draw(bits: np.uint64, table: tuple[ndarray, ndarray] | None, items: int) ->
     return column if fraction(bits) < stay[column] else np.uint64(alias[column])
 
 
+@inline
+def _shuffle(source: ndarray, target: ndarray, stream: np.uint64) -> None:
+    """Fisher-Yates, inside out."""
+    for n in range(np.uint64(len(source))):
+        swapped = below(random_bits(stream, np.int64(n)), n + np.uint64(1))
+        target[n] = target[swapped]
+        target[swapped] = source[n]
+
+
+@inline
+def _draw_unseen(items: ndarray, table: tuple[ndarray, ndarray] | None, taken: ndarray, stream: np.uint64) -> None:
+    """All are drawn first, in a loop that vectorises. The few that are taken are then drawn again."""
+    for n in range(np.uint64(len(items))):
+        items[n] = _draw(random_bits(stream, np.int64(n)), table, len(taken))
+    draws = len(items)
+    for n in range(np.uint64(len(items))):
+        while taken[np.uint32(items[n])]:
+            items[n] = _draw(random_bits(stream, draws), table, len(taken))
+            draws += 1
+
+
 @kernel
 def _sample(
     positive_indptr: ndarray,
@@ -88,6 +110,7 @@ def _sample(
     out_users: ndarray,
     positives: ndarray,
     negatives: ndarray,
+    candidates: int,
     start: int,
     stop: int,
 ) -> int:
@@ -100,19 +123,10 @@ def _sample(
             seen_mass += 1 if table is None else mass[item]
         if seen_mass > mass_limit:
             return position
-        stream, draws, n = random_bits(seed, user), 0, np.uint64(offsets[position])
-        first = n
-        for positive in positive_items[positive_indptr[user] : positive_indptr[user + 1]]:
-            swapped = first + below(random_bits(~stream, draws), n - first + np.uint64(1))  # Fisher-Yates, inside out
-            out_users[n], positives[n] = user, positives[swapped]
-            positives[swapped] = positive
-            column = 0
-            while column < negatives.shape[1]:
-                item = _draw(random_bits(stream, draws), table, len(taken))
-                negatives[n, np.uint64(column)] = item
-                draws += 1
-                column += not taken[item]
-            n += np.uint64(1)
+        stream, first, last = random_bits(seed, user), offsets[position], offsets[position + 1]
+        out_users[first:last] = user
+        _shuffle(positive_items[positive_indptr[user] : positive_indptr[user + 1]], positives[first:last], ~stream)
+        _draw_unseen(negatives[first * candidates : last * candidates], table, taken, stream)
         for item in history:
             taken[np.uint64(item)] = False
     return stop

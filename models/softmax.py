@@ -14,6 +14,7 @@ from penchant.datamodules.pairs import Pairs, PairsDataModule
 from penchant.kernels import Sparse
 from penchant.models.base.abilities import Side, Vectors
 from penchant.models.base.features import FeatureFactorModel
+from penchant.models.base.gradients import log_sum_exp, row_sums, unit_rows
 
 STEPS_PER_EPOCH, MAX_BATCH = 32, 2**19
 FOLD_IN_STEPS = 30
@@ -21,13 +22,12 @@ COLD_LENGTH = 0.75  # about the cosine between a trained vector and the one that
 MASKED = -70.0  # finite, for a user who has every negative among their positives
 
 
-def _without(logits: Tensor, positives: Sparse, order: Tensor) -> Tensor:
-    """Column n is item `order[n]`. Each user's own positives are made too low to count, and so get no gradient."""
-    places = torch.empty_like(order).index_copy_(0, order, torch.arange(len(order), device=order.device))
-    columns = places[positives.indices]
-    drawn = columns < logits.shape[1]
-    logits.data[positives.rows[drawn], columns[drawn]] = MASKED
-    return logits
+def _own_positives(positives: Sparse, drawn: Tensor, item_count: int) -> tuple[Tensor, Tensor]:
+    """The rows and columns, in a table of users × `drawn` items, of each user's own positives."""
+    places = drawn.new_full((item_count,), -1).index_copy_(0, drawn, torch.arange(len(drawn), device=drawn.device))
+    columns = places.index_select(0, positives.indices)
+    entries = (columns >= 0).nonzero().squeeze(1)
+    return positives.rows.index_select(0, entries), columns.index_select(0, entries)
 
 
 class Softmax(FeatureFactorModel, name="softmax"):
@@ -68,14 +68,13 @@ class Softmax(FeatureFactorModel, name="softmax"):
         return self.directions("user"), None
 
     def loss(self, batch: Pairs) -> Tensor:
-        settings, items = self.settings, normalize(self.item_factors)
+        settings, items = self.settings, unit_rows(self.item_factors)
         positives, _ = self.data.positives.take(batch.users)
-        users = normalize(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
+        users = unit_rows(dropout(self.user_factors.index_select(0, batch.users), settings.dropout))
         users = users / settings.temperature
-        order, drawn = self._drawn(torch.randperm(len(items), device=items.device), settings.negatives)
-        logits = _without(users @ items.index_select(0, drawn).T, positives, order)
-        spread = logits.exp_().sum(1).log()  # cosines are bounded, so `logsumexp` would only be slower
-        loss = settings.negative_weight * positives.counts.float() @ spread - (users * positives.times(items)).sum()
+        drawn = self._drawn(torch.randperm(len(items), device=items.device), settings.negatives)
+        spread = log_sum_exp(users, items.index_select(0, drawn), _own_positives(positives, drawn, len(items)))
+        loss = settings.negative_weight * positives.counts.float() @ spread - (users * row_sums(positives, items)).sum()
         if "item" in self.priors:
             share = len(positives.indices) / len(self.data.positives.indices)
             loss += self.data.once(settings.feature_strength * share * self.priors["item"].distance(items))
@@ -84,12 +83,9 @@ class Softmax(FeatureFactorModel, name="softmax"):
             loss += settings.feature_strength * self.priors["user"].distance(own, batch.users)
         return loss
 
-    def _drawn(self, order: Tensor, count: int) -> tuple[Tensor, Tensor]:
-        """`order` with the items that cannot be negatives moved to the end, and its first `count` negatives."""
-        if (trained := self.trained_items) is None:
-            return order, order[:count]
-        eligible = order[trained[order]]
-        return torch.cat([eligible, order[~trained[order]]]), eligible[:count]
+    def _drawn(self, order: Tensor, count: int) -> Tensor:
+        """The first `count` items of `order` that can be negatives."""
+        return (order if self.trained_items is None else order[self.trained_items[order]])[:count]
 
     def regression(self, side: Side) -> tuple[Tensor, Tensor, float]:
         factors, importance, ridge = super().regression(side)
@@ -99,13 +95,15 @@ class Softmax(FeatureFactorModel, name="softmax"):
         """The same loss, descended along the unit sphere against one draw of negatives."""
         settings, items = self.settings, self.directions("item")
         order = torch.randperm(len(items), generator=torch.Generator().manual_seed(0), device="cpu").to(self.device)
-        order, drawn = self._drawn(order, 2 * settings.negatives)
+        drawn = self._drawn(order, 2 * settings.negatives)
         negatives, length = items[drawn], self.user_factors[:1024].norm(dim=1).mean()
         for users in new_users.data.positives.counts.nonzero().squeeze(1).split(1024):
             positives = new_users.data.positives.take(users)[0]
             directions = normalize(history := positives.times(items) / positives.counts[:, None])
+            own = _own_positives(positives, drawn, len(items))
             for _ in range(FOLD_IN_STEPS):
-                logits = _without(directions @ negatives.T / settings.temperature, positives, order)
+                logits = directions @ negatives.T / settings.temperature
+                logits[own] = MASKED
                 pull = history - settings.negative_weight * logits.softmax(1) @ negatives
                 directions = normalize(directions + 4 * settings.temperature * pull)
             new_users.user_factors[users] = directions * length

@@ -7,7 +7,7 @@ usual_members:
   ordered: [sasrec, ease, ials, itemknn]  # implicit, in sequences
   ratings: [bayes, svdfeature, als]
   labels: [bayes, {model: logistic, item_biases: true, given_features: false}]
-blender: null      # linear, trees or meta; null takes the best on validation
+blender: null      # linear, trees, meta or network; null takes the best on validation
 time_features: true  # give the trees repeats, gaps, trends and ages, in a ranking with times
 count_floor: 0     # an item's count of rows is raised to at least this before the trees see it
 candidates: 100    # for a ranking, how many of each member's top items are reranked

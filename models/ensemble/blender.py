@@ -1,4 +1,4 @@
-"""A linear blend and boosted trees, fitted by scikit-learn and kept as plain tensors."""
+"""A linear blend, with boosted trees or a network on top of it, kept as plain tensors."""
 
 from typing import Annotated, Any, NamedTuple, Self
 
@@ -6,11 +6,13 @@ import numpy as np
 import torch
 from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, mse_loss
 
 from penchant import kernels
 from penchant.conf.validation import Automatic
 from penchant.datamodules.data.settings import Settings
 from penchant.kernels.thread_pools import sleeping_threads
+from penchant.models.ensemble.network import Network
 
 LINEAR_ROWS = 500_000  # plenty for a few dozen weights
 
@@ -36,6 +38,7 @@ class Blender(nn.Module):
     """z = carry·line + offset + Σ trees(inputs, line), where `line` is a linear blend of the members' columns.
 
     For ratings the trees correct the line. For a binary target z is a logit, and the line is one more input.
+    A network takes the place of the trees, and always corrects the line.
     """
 
     weights: Tensor  # of the line, and last its intercept
@@ -50,6 +53,7 @@ class Blender(nn.Module):
         self.register_buffer("features", torch.empty(0, 1, dtype=torch.int32))
         for name, shape in {"weights": (0,), "thresholds": (0, 1), "leaves": (0, 1)}.items():
             self.register_buffer(name, torch.empty(shape))
+        self.network = Network()
 
     def line(self, inputs: Tensor) -> Tensor:
         return (inputs[:, : len(self.weights) - 1] * self.weights[:-1]).sum(1) + self.weights[-1]
@@ -57,6 +61,8 @@ class Blender(nn.Module):
     def forward(self, inputs: Tensor, users: Tensor) -> Tensor:
         line = self.line(inputs)
         z = self.mix[0] * line + self.mix[1]
+        if self.network.is_fitted:
+            return z + self.network(inputs)
         if not len(self.leaves):
             return z
         rows, trees = torch.column_stack([line, inputs]), (self.features, self.thresholds, self.leaves)
@@ -112,9 +118,16 @@ class Blender(nn.Module):
             booster.fit(rows[~stops], targets[~stops], X_val=rows[stops], y_val=targets[stops])
         return self.take_trees(booster, int(booster.validation_score_.argmax()), carry=not is_binary)
 
+    def fit_network(self, blend_rows: BlendRows, is_binary: bool, seed: int) -> Self:
+        """Fit a network on all the inputs."""
+        inputs, targets, _ = blend_rows
+        loss = binary_cross_entropy_with_logits if is_binary else mse_loss
+        self.network.fit(inputs, self.line(inputs), targets, loss, seed)
+        return self
+
     def shrink_to_line(self, share: float) -> None:
         """Replace that share of z by the line."""
-        self.leaves = self.leaves * (1 - share)
+        self.leaves, self.network.last = self.leaves * (1 - share), self.network.last * (1 - share)
         self.mix = self.mix.lerp(self.mix.new_tensor([1.0, 0.0]), share)
 
     def take_trees(self, booster: Any, count: int, carry: bool) -> Self:

@@ -60,7 +60,7 @@ class Ensemble(Model, name="ensemble"):
         time_features: bool
         count_floor: Annotated[int, Field(ge=0)]
         feedback: Feedback | None
-        blender: Literal["linear", "trees", "meta"] | None
+        blender: Literal["linear", "trees", "meta", "network"] | None
         candidates: Annotated[int, Field(ge=1, le=10_000)]
         blend_folds: Annotated[int, Field(ge=0, le=100)] | None
         trained: list[tuple[str, dict[str, Any]]] = []  # noqa: RUF012  # each member's class and settings, for loading

@@ -26,7 +26,7 @@ from penchant.training.config import RunConfig
 from penchant.training.fitting import Watcher
 from penchant.training.learner import Learner
 
-BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features"}
+BLENDS = {"linear": "linear", "trees": "trees", "meta": "trees with meta-features", "network": "network"}
 FEW_RATINGS, USUAL_FOLDS = 30_000, 5  # with fewer validation ratings, the blender also learns from folds
 FEW_PAIRS = 60_000  # with fewer validation pairs, the blender learns from two earlier periods, and not one
 LINE_SHARE = 1 / 3  # the linear blend's weight beside the trees, which overfit the few periods that they see
@@ -63,6 +63,9 @@ class Blending(Learner):
                     f"model.members: {member.config.name} learns from {learns}, and the ensemble from {self.feedback}. "
                     "Choose members of one kind."
                 )
+        # Each kind costs several fits, and the network is known to gain only on rankings with no times.
+        is_plain_ranking = self.feedback == "implicit" and dataset.rows.times is None
+        self.kinds = [kind for kind in BLENDS if kind != "network" or is_plain_ranking or kind == given.blender]
         self.blenders: dict[str, Blender] = {}
         self.tested_rows: list[BlendRows] = []
         self.metrics: dict[str, dict[str, Any]] = {}
@@ -101,12 +104,13 @@ class Blending(Learner):
     ) -> dict[str, float]:
         """Give the ensemble the kind of blender that validates best, and return that kind's metrics."""
         resamples = {}
-        for blend, title in BLENDS.items():
+        titles = {blend: BLENDS[blend] for blend in self.kinds}
+        for blend, title in titles.items():
             ensemble.blender = CrossFitted([blenders[blend] for blenders in out_of_fold])
             self.metrics[title] = {"val": (metrics := testing.measured(evaluator, ensemble, val))}
             log.info(f"  {title}: val/{evaluator.monitor} {metrics[evaluator.monitor]:.4f}")
             resamples[title] = evaluator.resamples().get(evaluator.monitor, np.empty(0))
-        best = self._best(list(BLENDS.values()), evaluator)
+        best = self._best(list(titles.values()), evaluator)
         # The validated trees saw half the periods that the final ones will, so keep trees unless clearly worse.
         if self.by_period and intervals({"gain": resamples[best] - resamples[BLENDS["meta"]]}).get("gain_low", 1) <= 0:
             best = BLENDS["meta"]
@@ -145,18 +149,18 @@ class Blending(Learner):
             ensemble = self._ensemble_on(rest, f"{stage} fold {fold}")
             yield from blend_rows_of(ensemble, held_out, self.config.run.seed)
 
-    def _blenders(
-        self, ensemble: Ensemble, blend_rows: BlendRows, kinds: Collection[str] = BLENDS
-    ) -> dict[str, Blender]:
-        columns, is_binary = ensemble.member_columns, self.feedback != "ratings"
+    def _blenders(self, ensemble: Ensemble, blend_rows: BlendRows, kinds: Collection[str] = ()) -> dict[str, Blender]:
+        columns, is_binary, kinds = ensemble.member_columns, self.feedback != "ratings", kinds or self.kinds
         if len(blend_rows.targets.unique()) < 2:
-            return dict.fromkeys(BLENDS, ensemble.averaging_blender())
+            return dict.fromkeys(kinds, ensemble.averaging_blender())
         line = Blender().fit_line(blend_rows, columns, is_binary)
         blenders = {"linear": line} | {
             blend: copy.deepcopy(line).fit_trees(blend_rows, count, is_binary, ensemble.settings, self.config.run.seed)
             for blend, count in (("trees", columns), ("meta", blend_rows.inputs.shape[1]))
             if blend in kinds
         }
+        if "network" in kinds:
+            blenders["network"] = copy.deepcopy(line).fit_network(blend_rows, is_binary, self.config.run.seed)
         for blender in blenders.values() if ensemble.has_time_features else ():
             blender.shrink_to_line(LINE_SHARE * self.by_period)
             blender.mix[1] += math.log(NEGATIVES_KEPT)  # corrects the probabilities for the sampled negatives

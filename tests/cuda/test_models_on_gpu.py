@@ -31,7 +31,7 @@ VERBS = {
 CASES = [(name, {}) for name in sorted(model_names() - {"ensemble"})]
 CASES += [
     ("ensemble", {"members": ["ials", "itemknn"], "trees": 3}),
-    ("ensemble", {"members": ["mf", "bias"], "trees": 3, "blend_folds": 2}),
+    ("ensemble", {"members": ["mf", "bias"], "trees": 3, "blend_folds": 2, "blender": "network"}),
     ("ials", {"split": "users", "path": generate(users=200, items=52, events=4000).events()[OLD.columns]}),
     ("bpr", {"optimizer": "adam"}),
 ]

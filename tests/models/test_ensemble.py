@@ -6,7 +6,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostin
 import penchant
 from penchant.datamodules.data.demo import play_log
 from penchant.models import Ensemble
-from penchant.models.ensemble.blender import Blender
+from penchant.models.ensemble.blender import Blender, BlendRows
 from penchant.training import blending
 from tests.support import dataset, pairs, same_weights
 
@@ -22,6 +22,26 @@ def test_kept_trees_predict_as_scikit_learn_does(kind, backend):
     booster = kind(max_iter=12, max_depth=5).fit(rows, inputs[:, 2] * inputs[:, 3] + inputs[:, 0] > 0)
     expected = getattr(booster, "decision_function", booster.predict)(rows)
     np.testing.assert_allclose(blender.take_trees(booster, 12, carry=False)(inputs, None), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("is_binary", [False, True])
+def test_a_network_learns_a_product_that_the_line_cannot(is_binary):
+    inputs = torch.randn(21_000, 3)
+    truth = inputs[:, 0] + inputs[:, 1] * inputs[:, 2]
+    rows = BlendRows(inputs, truth.sigmoid().bernoulli() if is_binary else truth, torch.arange(21_000))
+    blender, errors = Blender().fit_line(training := rows.where(slice(1000, None)), 3, is_binary), []
+    for fit in (lambda: blender, lambda: blender.fit_network(training, is_binary, seed=0)):
+        errors.append((fit()(inputs[:1000], None) - truth[:1000]).square().mean())
+    assert errors[1] < 0.3 * errors[0]
+
+
+@pytest.mark.parametrize("members", [RANKERS, RATERS])
+def test_a_network_that_is_asked_for_is_kept_and_saved(members, ratings, tmp_path):
+    model = penchant.fit("ensemble", ratings, members=members, blender="network", epochs=2, blend_folds=0, trees=2)
+    model.save(tmp_path / "model.safetensors")
+    loaded = penchant.load(tmp_path / "model.safetensors")
+    assert loaded.model.blender.network.is_fitted
+    np.testing.assert_array_equal(loaded.recommend("ann").score, model.recommend("ann").score)
 
 
 @pytest.mark.parametrize(("members", "split"), [(RANKERS, "last"), (RATERS, "random"), (RATERS, "users")])

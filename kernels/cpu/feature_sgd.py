@@ -10,10 +10,13 @@ from torch import Tensor
 
 from penchant.kernels.cpu.feature_rows import (
     FeatureRows,
-    entries_of,
+    add_latent,
+    locate,
     merge_copies,
-    prefetch_features,
-    row_of,
+    prefetch_entries,
+    scalar_sum,
+    step_latent,
+    step_scalars,
     thread_views,
 )
 from penchant.kernels.cpu.item_sets import OpenSets, advance_set, close_set, prefetch_sets, set_vector
@@ -25,7 +28,7 @@ from penchant.kernels.cpu.threads import in_parallel
 from penchant.kernels.features import BIAS, ITEM_SIDE, USER_SIDE, Descent, Features, Loss, Weights
 from penchant.kernels.memory import new_table
 
-AHEAD = 6
+AHEAD, LOCATED_AHEAD = 6, 2
 MIN_THREADED = 2**17  # examples; on fewer, threads lose more to each other's cache lines than they gain
 ONE = float32(1)
 
@@ -67,17 +70,28 @@ def feature_sgd(
     Each user's examples must be adjacent. Returns the sum of the loss, without the penalties.
     """
     own = weights.user_factors, weights.item_factors, weights.user_biases[:, None], weights.item_biases[:, None]
-    shared = *map(Table, (*own, targets[:, None])), int(descent.loss), float32(descent.offset), Rates.of(descent)
+    rates = Rates.of(descent)
+    shared = *map(Table, (*own, targets[:, None])), int(descent.loss), float32(descent.offset), rates
     columns = users.numpy(), items.numpy(), examples.numpy()
     if features.scalar is features.latent is features.sets is None:
         return in_stages(lambda plan: _plain_steps(*shared, plan), *columns, False, seed)
     factors, products = weights.user_factors.shape[1], np.array(features.products, np.int64).reshape(-1, 2)
+    keep_by_kind = np.array([rates.keep_bias if kind == BIAS else rates.keep_feature for kind in range(2)])
 
     def steps(plan: ndarray, scalar: FeatureRows | None, latent: FeatureRows | None) -> float:
         scratch = [Table(new_table(features.groups, factors)) for _ in range(2)]
         sets = features.sets and OpenSets.none_open(features.sets, factors)
         return _steps(
-            *shared, plan, scalar, latent, sets, Table(weights.set_factors), *scratch, products, features.groups
+            *shared,
+            plan,
+            scalar,
+            latent,
+            sets,
+            Table(weights.set_factors),
+            *scratch,
+            products,
+            features.groups,
+            keep_by_kind,
         )
 
     threads = 1 if descent.repeatable or len(targets) < MIN_THREADED else torch.get_num_threads()
@@ -112,13 +126,8 @@ def _position(step: int, count: int, sets: OpenSets | None) -> np.uint64:
 
 
 @inline
-def _latent_products(
-    latent: FeatureRows, example: np.uint64, products: ndarray, vectors: Table, pulls: Table
-) -> float32:
-    """Add each group's features into `vectors`, and their products' derivative by each group into `pulls`."""
-    for entry in entries_of(latent, example):
-        table, row = row_of(latent, entry)
-        vectors[latent.kinds[entry]] += latent.values[entry] * table[row]
+def _products(products: ndarray, vectors: Table, pulls: Table) -> float32:
+    """The sum of the groups' products. Its derivative by each group is added into `pulls`."""
     pulls[USER_SIDE], pulls[ITEM_SIDE] = vectors[ITEM_SIDE], vectors[USER_SIDE]
     total = vectors[USER_SIDE] @ vectors[ITEM_SIDE]
     for n in range(len(products)):
@@ -189,40 +198,46 @@ def _steps(
     pulls: Table,
     products: ndarray,
     groups: int,
+    keep_by_kind: ndarray,
 ) -> float:
     """Numba compiles away the parts for features that are None."""
     total, count = 0.0, len(plan)
-    for step in range(count):
+    for step in range(-LOCATED_AHEAD if count else 0, count):
         later = _position(step + AHEAD, count, sets)
         claim(user_factors, plan[later, 0])
         claim(item_factors, plan[later, 1])
         claim(item_biases, plan[later, 1])
         prefetch(targets, plan[later, 2])
         far, near = np.uint64(plan[_position(step + 2 * AHEAD, count, sets), 2]), np.uint64(plan[later, 2])
-        next_up = np.uint64(plan[_position(step + 3, count, sets), 2])
+        next_up = np.uint64(plan[_position(step + LOCATED_AHEAD, count, sets), 2])
+        if scalar is not None:
+            prefetch_entries(scalar, far, near)
+            locate(scalar, next_up, step + LOCATED_AHEAD)
+        if latent is not None:
+            prefetch_entries(latent, far, near)
+            locate(latent, next_up, step + LOCATED_AHEAD)
+        if step < 0:
+            continue
 
         n = _position(step, count, sets)
         u, i, example = plan[n, 0], plan[n, 1], np.uint64(plan[n, 2])
         z = offset + user_biases[u, 0] + item_biases[i, 0]
         if scalar is not None:
-            prefetch_features(scalar, far, near, next_up)
-            for entry in entries_of(scalar, example):
-                table, row = row_of(scalar, entry)
-                z += scalar.values[entry] * table[row, 0]
+            z += scalar_sum(scalar, example, step)
         user_side, item_side = user_factors[u], item_factors[i]
         if sets is not None:
-            prefetch_sets(set_factors, sets, far, near)
+            prefetch_sets(set_factors, sets, far, near, next_up)
             for family in range(len(sets.current)):
                 user_side += set_vector(set_factors, sets, family, example)
         if latent is None:
             z += user_side @ item_side
             user_pull, item_pull = item_side, user_side
         else:
-            prefetch_features(latent, far, near, next_up)
             vectors[USER_SIDE], vectors[ITEM_SIDE] = user_side, item_side
             for group in range(ITEM_SIDE + 1, groups):
                 vectors[group] = pulls[group] = zeros(vectors)
-            z += _latent_products(latent, example, products, vectors, pulls)
+            add_latent(latent, example, step, vectors)
+            z += _products(products, vectors, pulls)
             user_pull, item_pull = pulls[USER_SIDE], pulls[ITEM_SIDE]
 
         cost, error = _error(loss, z, targets[example, 0])
@@ -235,16 +250,9 @@ def _steps(
             for family in range(len(sets.current)):
                 advance_set(set_factors, sets, family, example, push * user_pull, rates.keep_feature)
         if scalar is not None:
-            for entry in entries_of(scalar, example):
-                table, row = row_of(scalar, entry)
-                keep = rates.keep_bias if scalar.kinds[entry] == BIAS else rates.keep_feature
-                table[row, 0] = keep * table[row, 0] + push * scalar.values[entry]
+            step_scalars(scalar, example, step, push, keep_by_kind)
         if latent is not None:
-            for entry in entries_of(latent, example):
-                factors, row = row_of(latent, entry)
-                factors[row] = (
-                    rates.keep_factor * factors[row] + push * latent.values[entry] * pulls[latent.kinds[entry]]
-                )
+            step_latent(latent, example, step, push, rates.keep_factor, pulls)
     if sets is not None:
         for family in range(len(sets.current)):
             close_set(set_factors, sets, family)

@@ -50,12 +50,13 @@ def _size(sets: OpenSets, family: int, example: int) -> float32:
 
 
 @inline
-def prefetch_sets(rows: Table, sets: OpenSets, far: np.uint64, near: np.uint64) -> None:
+def prefetch_sets(rows: Table, sets: OpenSets, far: np.uint64, near: np.uint64, next_up: np.uint64) -> None:
     families = len(sets.current)
     prefetch(sets.chosen, np.int64(far) * families)
     prefetch(sets.skipped, np.int64(far) * families)
     for family in range(families):
         prefetch(sets.indptr, max(sets.chosen[near, family], 0))
+        prefetch(sets.members, sets.indptr[max(sets.chosen[next_up, family], 0)])
         if sets.skipped[near, family] >= 0:
             claim(rows, sets.skipped[near, family])
 

@@ -219,6 +219,22 @@ def width(_: Any, table: TableType) -> Any:
 
 
 @intrinsic
+def address_of(_: Any, table: TableType, row: types.Integer) -> Any:
+    """Where a row is in memory, so that rows of several tables can be listed in one array."""
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
+        return builder.ptrtoint(_cell(context, builder, signature, args), ir.IntType(64))
+
+    return types.int64(table, row), lower
+
+
+@intrinsic
+def table_at(_: Any, like: TableType, address: types.Integer) -> Any:
+    """A table of the same width whose first row is at an address."""
+    return like(like, address), lambda _, builder, __, args: builder.inttoptr(args[1], FLOAT.as_pointer())
+
+
+@intrinsic
 def lanes_reaching(_: Any, vector: VectorType, threshold: Any) -> Any:
     """A bit for each element that is at least the threshold, of a vector of exactly one chunk."""
 

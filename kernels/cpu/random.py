@@ -19,6 +19,19 @@ def random_bits(seed: int, counter: int) -> np.uint64:
 
 
 @inline
+def random_word(key: np.uint64, counter: int) -> np.uint32:
+    """32 random bits, from a key that is itself random. Unlike 64-bit products, these vectorise well.
+
+    The mix is Wellons's "lowbias32", with a half of the key put in before each round.
+    """
+    word = np.uint32(np.uint32(counter) + np.uint32(key))
+    word = np.uint32((word ^ word >> np.uint32(16)) * np.uint32(0x7FEB352D))
+    word = np.uint32(word ^ np.uint32(key >> np.uint64(32)))
+    word = np.uint32((word ^ word >> np.uint32(15)) * np.uint32(0x846CA68B))
+    return np.uint32(word ^ word >> np.uint32(16))
+
+
+@inline
 def below(bits: np.uint64, limit: int) -> np.uint64:
     """A number in `range(limit)`, from the high half of the bits."""
     return ((bits >> np.uint64(32)) * np.uint64(limit)) >> np.uint64(32)

@@ -6,7 +6,7 @@ from numpy import ndarray
 from torch import Tensor
 
 from penchant.kernels.cpu.jit import inline, kernel
-from penchant.kernels.cpu.random import below, fraction, random_bits
+from penchant.kernels.cpu.random import below, fraction, random_bits, random_word
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel
 from penchant.kernels.memory import scratch
 from penchant.kernels.sparse import Sparse
@@ -65,11 +65,11 @@ def _level(heights: ndarray, alias: ndarray) -> None:
 
 
 @inline
-def _draw(bits: np.uint64, table: tuple[ndarray, ndarray] | None, items: int) -> np.uint64:
-    column = below(bits, items)
+def _draw(stream: np.uint64, counter: int, table: tuple[ndarray, ndarray] | None, items: int) -> np.uint64:
     if table is None:
-        return column
+        return below(np.uint64(random_word(stream, counter)) << np.uint64(32), np.uint32(items))
     stay, alias = table
+    column = below(bits := random_bits(stream, counter), items)
     return column if fraction(bits) < stay[column] else np.uint64(alias[column])
 
 
@@ -86,11 +86,11 @@ def _shuffle(source: ndarray, target: ndarray, stream: np.uint64) -> None:
 def _draw_unseen(items: ndarray, table: tuple[ndarray, ndarray] | None, taken: ndarray, stream: np.uint64) -> None:
     """All are drawn first, in a loop that vectorises. The few that are taken are then drawn again."""
     for n in range(np.uint64(len(items))):
-        items[n] = _draw(random_bits(stream, np.int64(n)), table, len(taken))
+        items[n] = _draw(stream, np.int64(n), table, len(taken))
     draws = len(items)
     for n in range(np.uint64(len(items))):
         while taken[np.uint32(items[n])]:
-            items[n] = _draw(random_bits(stream, draws), table, len(taken))
+            items[n] = _draw(stream, draws, table, len(taken))
             draws += 1
 
 

@@ -20,6 +20,7 @@ from penchant.kernels.cpu import pairwise_sgd as _pairwise_sgd
 from penchant.kernels.cpu import random as _random
 from penchant.kernels.cpu import sampling as _sampling
 from penchant.kernels.cpu import shuffle as _shuffle
+from penchant.kernels.cpu import sparse_product as _sparse_product
 from penchant.kernels.cpu import sparse_top_k as _sparse_top_k
 from penchant.kernels.cpu import top_k as _top_k
 from penchant.kernels.cpu.threads import in_parallel as in_parallel
@@ -75,6 +76,12 @@ shuffle_rows = _by_device(_shuffle.shuffle_rows)
 def transposed(matrix: Sparse, columns: int, values: Tensor) -> tuple[Sparse, Tensor]:
     indptr, (rows, values) = group_by(matrix.indices, columns, matrix.rows, values)
     return Sparse(indptr, rows), values
+
+
+def sparse_product(left: Sparse, right: Sparse, values: Tensor, columns: int, weights: Tensor | None = None) -> Tensor:
+    """`left.times_sparse`, which is quick only on a GPU."""
+    multiply = Sparse.times_sparse if values.is_cuda else _sparse_product.sparse_product
+    return multiply(left, right, values, columns, weights)
 
 
 def item_neighbors(

@@ -90,7 +90,7 @@ class Votes:
     def score_all(self, users: Tensor) -> Tensor:
         (rows, votes), (items, k) = self.matrix.rows, self.matrix.neighbors.shape
         parts = map(self._voters, users.chunk(int(self.histories.offsets(users)[-1]) * k // ENTRIES_AT_ONCE + 1))
-        return torch.cat([voters.times_sparse(rows, votes, items, weights) for voters, weights in parts])
+        return torch.cat([kernels.sparse_product(voters, rows, votes, items, weights) for voters, weights in parts])
 
     def top_k(self, users: Tensor, k: int, seen: Sparse, allowed: Tensor | None) -> tuple[Tensor, Tensor]:
         if self.matrix.bonuses is None:

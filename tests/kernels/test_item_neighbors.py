@@ -41,3 +41,13 @@ def test_a_few_neighbors_of_many_items_with_ties(density):
     neighbors, similarities = kernels.item_neighbors(sparse(mask), ones, sparse(mask.T), ones, 4, 0.0, False)
     torch.testing.assert_close(similarities, dense.topk(4).values.float())
     torch.testing.assert_close(similarities, dense.gather(1, neighbors.long().clamp(min=0)).float() * (neighbors >= 0))
+
+
+@pytest.mark.parametrize("backend", ["numba"], indirect=True)
+def test_users_with_one_weight_each_among_items_past_16_bits():
+    mask, weights = torch.rand(40, 12) < 0.5, torch.rand(40, 1) + 0.5
+    columns = torch.nn.functional.normalize(mask * weights, dim=0)
+    wide = torch.nn.functional.pad(mask * weights, (2**16 - 6, 0))
+    by_user, by_item = sparse(wide), sparse(wide.T)
+    _, similarities = kernels.item_neighbors(by_user, wide[wide > 0], by_item, wide.T[wide.T > 0], 3, 0.0, False)
+    torch.testing.assert_close(similarities[-12:], (columns.T @ columns).fill_diagonal_(0).topk(3).values)

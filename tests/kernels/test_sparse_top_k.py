@@ -21,5 +21,7 @@ def test_equals_a_stable_sort_of_the_dense_product(backend, k, weighted):
 
 def test_a_product_of_sparse_matrices_weighs_both_sides():
     left, right = (torch.randn(shape) * (torch.rand(shape) < 0.3) for shape in ((6, 9), (9, 11)))
-    product = sparse(left).times_sparse(sparse(right), right[right != 0], 11, left[left != 0])
-    torch.testing.assert_close(product, left @ right)
+    for multiply in (kernels.Sparse.times_sparse, kernels.sparse_product):
+        matrices = sparse(left), sparse(right), right[right != 0], 11
+        torch.testing.assert_close(multiply(*matrices, left[left != 0]), left @ right)
+        torch.testing.assert_close(multiply(*matrices), (left != 0).float() @ right)

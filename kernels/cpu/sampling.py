@@ -69,7 +69,8 @@ def _draw(stream: np.uint64, counter: int, table: tuple[ndarray, ndarray] | None
     if table is None:
         return below(np.uint64(random_word(stream, counter)) << np.uint64(32), np.uint32(items))
     stay, alias = table
-    column = below(bits := random_bits(stream, counter), items)
+    bits = random_bits(stream, counter)
+    column = below(bits, items)
     return column if fraction(bits) < stay[column] else np.uint64(alias[column])
 
 

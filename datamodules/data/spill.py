@@ -5,6 +5,7 @@ that works a piece at a time never holds the whole.
 """
 
 import mmap
+import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -22,9 +23,10 @@ _addresses: WeakKeyDictionary[mmap.mmap, range] = WeakKeyDictionary()
 
 
 def spilled(parts: Iterable[ndarray]) -> ndarray:
-    """One or more arrays end to end, in a file that goes when the result does."""
+    """One or more arrays end to end, in a file with no name, which goes when the result or the process does."""
+    folder = os.environ.get("TMPDIR") or None  # tempfile would pass over one that it cannot write to, in silence
     try:
-        with tempfile.TemporaryFile() as file:
+        with tempfile.TemporaryFile(dir=folder) as file:
             for part in parts:
                 file.write(np.ascontiguousarray(part).data)
             file.flush()
@@ -32,8 +34,10 @@ def spilled(parts: Iterable[ndarray]) -> ndarray:
                 return part
             mapping = mmap.mmap(file.fileno(), 0)
     except OSError as error:
-        remedy = "Set TMPDIR to a folder on a disk with room for the rows."
-        raise InputError(f"Rows cannot be kept in {tempfile.gettempdir()}: {error.strerror}. {remedy}") from None
+        raise InputError(
+            f"Rows cannot be kept in {folder or tempfile.tempdir or 'a temporary folder'}: {error.strerror}. "
+            "Set TMPDIR to a folder that can be written, on a disk with room for the rows."
+        ) from None
     array = np.frombuffer(mapping, part.dtype).reshape(-1, *part.shape[1:])
     _addresses[mapping] = range(array.ctypes.data, array.ctypes.data + array.nbytes)
     return array

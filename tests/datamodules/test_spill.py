@@ -1,6 +1,7 @@
 """Rows that are spilled to files, against the same rows in memory."""
 
 import sys
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -64,7 +65,27 @@ def test_writing_a_spilled_array_leaves_none_of_it_in_memory(tmp_path):
     assert resident() == 0 and array.sum() == len(array)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it lists the files of mappings")
+def test_a_spilled_array_has_no_name_and_its_file_goes_with_it(tmp_path, monkeypatch):
+    def held_files():
+        return [each for each in psutil.Process().memory_maps() if each.path.startswith(str(tmp_path))]
+
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    descriptors, view = psutil.Process().num_fds(), columns.spilled([torch.arange(9)])[3:]
+    assert len(held_files()) == 1 and not list(tmp_path.iterdir()) and view[0] == 3
+    del view
+    assert not held_files() and psutil.Process().num_fds() <= descriptors
+
+
 def test_a_temporary_folder_that_cannot_be_written_is_named(tmp_path, monkeypatch):
-    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "missing"))
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "missing"))
     with pytest.raises(penchant.InputError, match=r"missing.*Set TMPDIR"):
         spill.spilled([np.ones(3)])
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it writes to /dev/full")
+@pytest.mark.parametrize("size", [3, 2**16])
+def test_a_full_temporary_folder_is_reported(monkeypatch, size):
+    monkeypatch.setattr("tempfile.TemporaryFile", lambda dir: Path("/dev/full").open("r+b"))  # noqa: SIM115
+    with pytest.raises(penchant.InputError, match=r"No space left.*Set TMPDIR"):
+        spill.spilled([np.ones(size)])

@@ -1,14 +1,18 @@
 """SGD on several ranks. Each owns its users' rows, and a few times an epoch they merge their changes to the rest."""
 
+from collections import deque
 from typing import Any
 
 import torch
 from lightning import Callback, Trainer
 from torch import Tensor
 
+from penchant.datamodules.data.interactions import Interactions
 from penchant.kernels import ranks
 
-MERGES_PER_EPOCH = 8
+EVEN_MERGES = 8  # in an epoch
+ROWS_PER_ITEM = 8  # a rank may train on this many for each item, and hardly drift from the others
+MOST_SPANS = 256
 SETTLING = 0.02  # about the share of the way to its best value that one SGD step takes a row
 
 
@@ -31,30 +35,49 @@ def merge(table: Tensor, rows: Tensor, before: Tensor, steps: Tensor | None) -> 
     table.index_copy_(0, rows[changed], before.index_select(0, changed))
 
 
+def spans_per_epoch(data: Interactions) -> int:
+    """How many equal spans an epoch needs, for the ranks to hardly drift apart in one. All ranks get the same."""
+    spans, rows_per_item = EVEN_MERGES, int(data.item_counts.sum()) / ranks.count() / data.item_count
+    while spans < MOST_SPANS and rows_per_item / spans > ROWS_PER_ITEM:
+        spans *= 2
+    return spans
+
+
+def merge_points(spans: int, every_span: bool) -> list[int]:
+    """The spans after which the ranks merge. In the last part of an epoch the gaps halve, down to one span.
+
+    A merge after a long gap leaves weights that fit worse than each rank's own did, and a little more training mends
+    that. So an epoch ends with short gaps: of 64 spans, those after 8, 16, ... 56, 60, 62, 63 and 64.
+    """
+    gap = 1 if every_span else spans // EVEN_MERGES
+    return [*range(gap, spans, gap), *(spans - (gap >> n) for n in range(1, gap.bit_length() + 1))]
+
+
 class Merging(Callback):
-    """Merges the ranks' weights at equal fractions of an epoch, since they may have unequal numbers of batches."""
+    """Merges the ranks' weights at set fractions of an epoch, since they may have unequal numbers of batches."""
 
     def on_train_start(self, trainer: Trainer, module: Any) -> None:
-        self.tables = []
+        self.spans, self.tables = spans_per_epoch(module.data), []
         for name, table in module.named_parameters():
             rows = (module.owners(name) < 0).nonzero().squeeze(1)
             if table.requires_grad and len(rows):
-                steps = module.data.item_counts / MERGES_PER_EPOCH if name.startswith("item_") else None
-                self.tables.append((table.detach(), rows, table.detach()[rows], steps))
+                counts = module.data.item_counts if name.startswith("item_") else None
+                self.tables.append((table.detach(), rows, table.detach()[rows], counts))
 
     def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
-        self.done = 0
+        # The weights move furthest in the first epoch.
+        self.points, self.merged_at = deque(merge_points(self.spans, every_span=trainer.current_epoch == 0)), 0
 
     def on_train_batch_start(self, trainer: Trainer, module: Any, batch: Any, number: int) -> None:
         """All merges but one precede the last batch, in which the ranks add up their losses."""
-        self._merge_until((number + 1) * MERGES_PER_EPOCH // int(trainer.num_training_batches) - 1)
+        self._merge_until((number + 1) * self.spans // int(trainer.num_training_batches) - 1)
 
     def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         if trainer.is_last_batch:
-            self._merge_until(MERGES_PER_EPOCH)
+            self._merge_until(self.spans)
 
-    def _merge_until(self, due: int) -> None:
-        while self.done < due:
-            for table in self.tables:
-                merge(*table)
-            self.done += 1
+    def _merge_until(self, span: int) -> None:
+        while self.points and self.points[0] <= span:
+            share, self.merged_at = (self.points[0] - self.merged_at) / self.spans, self.points.popleft()
+            for table, rows, before, counts in self.tables:
+                merge(table, rows, before, None if counts is None else share * counts)

@@ -18,7 +18,7 @@ from penchant.datamodules.data.source import Source
 from penchant.errors import InputError, suggest
 from penchant.kernels import ranks
 from penchant.models import Model
-from penchant.models.base.merging import MERGES_PER_EPOCH, Merging
+from penchant.models.base.merging import Merging, spans_per_epoch
 from penchant.training.config import RunConfig
 from penchant.training.devices import explaining_gpu_memory, refuse_if_too_large
 from penchant.training.global_state import SeedEachEpoch, quiet_lightning, seeded
@@ -102,7 +102,7 @@ def fit_model(
         callbacks: list[Callback] = [SeedEachEpoch(datamodule.order_seed), RefuseValidationSchedules()]
         if model.data.shard and model.distributes == "merging":
             assert datamodule.train_loader is not None
-            datamodule.train_loader.cut_into(MERGES_PER_EPOCH)
+            datamodule.train_loader.cut_into(spans_per_epoch(model.data))
             callbacks.append(Merging())
         stopper = None
         if datamodule.validator and epochs is None:

@@ -17,9 +17,10 @@ import torch
 
 import penchant
 from penchant.cli import train
-from penchant.datamodules.data import splits
+from penchant.datamodules.data import splits, synthetic
 from penchant.datamodules.data.shards import shards
 from penchant.models import Model
+from penchant.models.base.merging import merge_points
 from penchant.serving import batch
 from penchant.training import checkpoints, launcher, pipeline, shared_reading
 from penchant.training.config import RunConfig
@@ -105,6 +106,12 @@ def test_shards_hold_each_entry_once(ratings):
     assert sorted(pair for part in parts for pair in pairs(part)) == sorted(pairs(data))
     assert max(map(len, parts)) < 0.4 * len(data)
     assert torch.equal(torch.cat([part.by_item()[1] for part in parts]), data.by_item()[1])
+
+
+def test_merges_come_closer_together_as_an_epoch_ends():
+    assert merge_points(64, every_span=False) == [8, 16, 24, 32, 40, 48, 56, 60, 62, 63, 64]
+    assert merge_points(8, every_span=False) == [*range(1, 9)]
+    assert merge_points(16, every_span=True) == [*range(1, 17)]
 
 
 @pytest.mark.parametrize(
@@ -218,6 +225,13 @@ class TestThreeRanks:
         models = both(name, parts_of(ratings.drop(ratings.index[::5])), epochs=15)
         ours, theirs = (each.evaluate(ratings[::5])[metric] for each in models)
         assert ours == pytest.approx(theirs, rel=0.01)
+
+    def test_merged_descent_is_as_accurate_with_many_rows_for_each_item(self, both):
+        service = synthetic.generate(8000, 260, 1_000_000)
+        table = pd.DataFrame({"user": service.users, "item": service.items, "rating": service.ratings})
+        models = both("mf", table.drop(table.index[::10]), epochs=4)
+        ours, theirs = (each.evaluate(table[::10])["rmse"] for each in models)
+        assert ours == pytest.approx(theirs, rel=0.005)
 
     def test_parts_that_cannot_be_shared_are_read_by_the_first(self, started, ratings, caplog):
         ratings.loc[ratings.index[-1], "rating"] = None

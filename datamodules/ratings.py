@@ -8,7 +8,7 @@ from torch import Tensor
 from penchant import kernels
 from penchant.datamodules.base import DataModule
 from penchant.datamodules.data.interactions import Interactions
-from penchant.datamodules.loader import Loader
+from penchant.datamodules.loader import SLICE_SIZE, Loader
 from penchant.kernels import Sparse
 
 
@@ -42,8 +42,14 @@ class Ratings:
 class RatingsLoader(Loader[Ratings]):
     """Each user's ratings in a random order. Those that share a number in `runs` stay together."""
 
-    def __init__(self, data: Interactions, batch_size: int | None = None, runs: Tensor | None = None) -> None:
-        super().__init__(data, data.seen.counts, batch_size)
+    def __init__(
+        self,
+        data: Interactions,
+        batch_size: int | None = None,
+        runs: Tensor | None = None,
+        slice_size: int = SLICE_SIZE,
+    ) -> None:
+        super().__init__(data, data.seen.counts, batch_size, slice_size)
         self.runs = None
         if runs is not None:
             entries = torch.arange(len(data), dtype=torch.int32, device=runs.device)

@@ -24,6 +24,8 @@ from penchant.models.terms import Query, Term
 from penchant.models.terms.base import make_terms, usable_terms
 from penchant.models.terms.settings import TermSettings
 
+ENCODED_AT_ONCE = 2**19  # ratings in a batch that builds its own features, which take some 400 bytes for each
+
 
 class SVDFeature(FeatureDescent, name="svdfeature"):
     """r̂ = low + (high − low)·σ(z), or z itself with `link=identity`, where
@@ -193,7 +195,8 @@ class SVDFeature(FeatureDescent, name="svdfeature"):
         if self.settings.ranks:
             trained = None if self.described("item") is None else self.data.item_counts > 0
             return super().loader_options() | {"candidates": self.settings.negatives, "items": trained}
-        return super().loader_options() | {"runs": self.space.runs() if self.fused else None}
+        options = super().loader_options() | {"runs": self.space.runs() if self.fused else None}
+        return options if self.space.keeps_features else options | {"slice_size": ENCODED_AT_ONCE}
 
     def training_bytes(self, data: Interactions) -> int:
         return 4 * len(data) * (1 if self.settings.terms == [] else 2)

@@ -191,6 +191,19 @@ class Dataset:
             given = with_pairs(None, reading, self.users, self.items)
         return with_pairs(given, unrated, self.users, self.items)
 
+    def compact(self) -> None:
+        """Hold a count for each user in place of a user for each row, until `rows` is next used."""
+        columns = self.rows.columns
+        counts = np.diff(columns.pop("users").searchsorted(np.arange(len(self.users) + 1, dtype=np.int32)))
+        self._compacted = counts, columns
+        del self.rows
+
+    @cached_property
+    def rows(self) -> Rows:
+        """As they were before `compact`."""
+        counts, columns = self._compacted
+        return Rows(np.arange(len(counts), dtype=np.int32).repeat(counts), **columns)
+
     def fingerprint(self) -> str:
         """A hash that changes when anything that a model trains on does."""
         columns = [column for rows in (self.rows, self.val_rows) if rows for column in rows.columns.values()]

@@ -108,6 +108,9 @@ class SharedDataset(Dataset):
         spill.release()
         return data
 
+    def compact(self) -> None:
+        """Spilled rows take no memory as it is."""
+
     def fingerprint(self) -> str:
         return " ".join(self.fingerprints)
 

@@ -105,7 +105,9 @@ def _train(config: RunConfig, dataset: Dataset, split: Split | None, out: Destin
     # Refit on every row, with what validation chose.
     if model is None or config.run.refit:
         stage, model = "refit" if model else "train", None  # frees the first model
-        model = learner.fit(holdout.trainable(dataset.everything(), dataset), stage)
+        everything = holdout.trainable(dataset.everything(), dataset)
+        dataset.compact()
+        model = learner.fit(everything, stage)
         rescore_on_cpu(model, model.data)
     if not validator and config.run.epochs is None and model.max_epochs > 1:
         reason = "data.split=none" if dataset.split_method == "none" else "too few rows to validate on"

@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +139,12 @@ def test_the_minimum_applies_to_each_row_before_repeats_merge(rule, values):
     data = dataset(frame, min_value=4, duplicates=rule).everything()
     assert data.values.tolist() == values
     assert data.positives.indices.tolist() == [1]
+
+
+def test_compacting_frees_the_users_column_and_loses_no_row():
+    data, expected = dataset(events(0), val_path=events(1).assign(user=999)), dataset(events(0)).rows.columns
+    users = weakref.ref(data.rows.users)
+    data.compact()
+    assert users() is None and data.rows.columns.keys() == expected.keys()
+    for name, column in data.rows.columns.items():
+        np.testing.assert_array_equal(column, expected[name], strict=True)

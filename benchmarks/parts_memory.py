@@ -1,6 +1,6 @@
 """Each rank's peak memory beside one process's, on a folder of Parquet parts (Linux):
 
-    python -m benchmarks.parts_memory [--rows 100000000] [--ranks 4] [--epochs 2] [MODEL ...]
+    python -m benchmarks.parts_memory [--rows 100000000] [--ranks 4] [--epochs 2] [MODEL ...] [--set seed=1 ...]
 
 A run is a whole `penchant train`: read, split, train, test, refit and save. Memory is a process's peak resident size,
 with its imports and mapped files. Both saved models are scored on the same rows, which neither run saw.
@@ -49,12 +49,12 @@ def train_and_report(arguments: list[str]) -> None:
     train.main(arguments)
 
 
-def run(model: str, folder: Path, held_out: pd.DataFrame, ranks: int, epochs: int) -> tuple[np.ndarray, float]:
+def run(settings: list[str], folder: Path, held_out: pd.DataFrame, ranks: int) -> tuple[np.ndarray, float]:
     """Each rank's two peaks, and the saved model's NDCG@10 or RMSE."""
     torchrun = ["-m", "torch.distributed.run", f"--nproc-per-node={ranks}", "--master-addr=127.0.0.1"] * (ranks > 1)
     with tempfile.TemporaryDirectory() as out:
-        settings = f"model={model}", f"data.path={folder}", f"epochs={epochs}", f"out={out}", "trainer.accelerator=cpu"
-        command = [sys.executable, *torchrun, "-m", __spec__.name, "train", *settings, "logger=csv"]
+        fixed = f"data.path={folder}", f"out={out}", "trainer.accelerator=cpu", "logger=csv"
+        command = [sys.executable, *torchrun, "-m", __spec__.name, "train", *settings, *fixed]
         lines = subprocess.check_output(command, text=True).splitlines()
         metrics = penchant.load(out).evaluate(held_out)
     peaks = np.array(sorted(list(map(float, line.split()[1:])) for line in lines if line.startswith("peak ")))
@@ -67,10 +67,12 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000_000)
     parser.add_argument("--ranks", type=int, default=4)
     parser.add_argument("--epochs", type=int, default=2)
+    parser.add_argument("--set", nargs="+", default=[], help="further settings of both runs")
     arguments = parser.parse_args()
     data = written(arguments.rows)
     for model in arguments.models:
-        ([alone], expected), (peaks, quality) = (run(model, *data, n, arguments.epochs) for n in (1, arguments.ranks))
+        settings = [f"model={model}", f"epochs={arguments.epochs}", *arguments.set]
+        ([alone], expected), (peaks, quality) = (run(settings, *data, ranks) for ranks in (1, arguments.ranks))
         shares = peaks[:, 1].max() / alone[1], np.diff(peaks).max() / np.diff(alone).item()
         print(
             f"{model:<5} one process {alone[1]:.2f} GB, of which imports {alone[0]:.2f}; ranks {peaks[:, 1].round(2)} "

@@ -10,9 +10,10 @@ from penchant.kernels.cpu.fours import fits_four, four_dots, four_of, four_sum, 
 from penchant.kernels.cpu.jit import inline, kernel
 from penchant.kernels.cpu.simd import Table, Vector, prefetch, width, zeros
 from penchant.kernels.cpu.threads import balanced_spans, in_parallel
+from penchant.kernels.memory import new_table
 from penchant.kernels.sparse import Sparse
 
-AHEAD, FOURS_AHEAD, TILE = np.uint64(16), np.uint64(32), 32
+AHEAD, TILE = np.uint64(32), 32
 CACHED_FLOATS = 2**16  # a row whose gathers are smaller finds them in cache on later passes
 # A large table with wide rows is read in bfloat16, if the steps are so few that their error exceeds its rounding.
 FEW_STEPS, WIDE, UNCACHED_FLOATS = 3, 32, 2**21
@@ -46,7 +47,7 @@ def least_squares(
     def solve(span: tuple[int, int]) -> float:
         if steps is None:
             return _eliminate(*problem, *prior, Table(torch.empty(len(diagonal) + 1, len(diagonal))), *span)
-        return _conjugate_gradients(*problem, *prior, steps, np.empty(TILE, np.float32), *span)
+        return _conjugate_gradients(*problem, *prior, steps, Table(new_table(TILE // 4, 4)), *span)
 
     return sum(in_parallel(solve, balanced_spans(indptr)))
 
@@ -57,21 +58,9 @@ def _is_cached(fixed: Table, entries: int, is_first_pass: bool) -> bool:
 
 
 @inline
-def _ahead(fixed: Table, entries: int, is_first_pass: bool) -> np.uint64:
-    """How many entries ahead to prefetch. A short row is cached after its first pass, so the next are fetched."""
-    return np.uint64(entries) if _is_cached(fixed, entries, is_first_pass) else AHEAD
-
-
-@inline
-def _end_of_fours(fixed: Table, start: int, stop: int) -> int:
-    """Narrow rows are taken four at a time up to this entry, and the rest one at a time."""
-    return stop - (stop - start) % 4 if fits_four(fixed) else start
-
-
-@inline
 def _four_rows(fixed: Table, indices: ndarray, n: np.uint64, is_cached: bool) -> tuple[Vector, ...]:
     if not is_cached:
-        later = min(n + FOURS_AHEAD, np.uint64(len(indices) - 4))
+        later = min(n + AHEAD, np.uint64(len(indices) - 4))
         for step in range(np.uint64(4)):
             prefetch(fixed, indices[later + step])
     a, b, c, d = indices[n], indices[n + np.uint64(1)], indices[n + np.uint64(2)], indices[n + np.uint64(3)]
@@ -81,13 +70,12 @@ def _four_rows(fixed: Table, indices: ndarray, n: np.uint64, is_cached: bool) ->
 @inline
 def _curvature(x: Vector, fixed: Table, indices: ndarray, weights: ndarray, start: int, stop: int) -> np.float32:
     """Σ weight (x·y)²"""
-    totals, rest = four_zeros(), _end_of_fours(fixed, start, stop)
+    totals, rest = four_zeros(), stop - (stop - start) % 4
     for n in range(np.uint64(start), np.uint64(rest), np.uint64(4)):
         scores = four_dots(x, _four_rows(fixed, indices, n, _is_cached(fixed, stop - start, False)))
         totals += four_of(weights, n) * scores * scores
-    total, ahead = totals @ (four_zeros() + 1), _ahead(fixed, stop - start, False)
+    total = totals @ (four_zeros() + 1)
     for n in range(np.uint64(rest), np.uint64(stop)):
-        prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])
         score = x @ fixed[indices[n]]
         total += weights[n] * score * score
     return total
@@ -102,33 +90,35 @@ def _pull(
     targets: ndarray | None,
     start: int,
     stop: int,
-    strengths: ndarray,
+    strengths: Table,
 ) -> tuple[Vector, np.float32]:
     """Σ (target − weight x·y) y, and Σ target x·y.
 
     For wide rows a tile's products come first and then their sums, as `x` and the total do not both fit in registers.
     """
-    total, explained_parts, rest = zeros(fixed), four_zeros(), _end_of_fours(fixed, start, stop)
-    for n in range(np.uint64(start), np.uint64(rest), np.uint64(4)):
-        rows = _four_rows(fixed, indices, n, _is_cached(fixed, stop - start, targets is not None))
-        scores, wanted = four_dots(x, rows), four_zeros()
-        if targets is not None:
-            wanted = four_of(targets, n)
-            explained_parts += wanted * scores
-        total = four_sum(wanted - four_of(weights, n) * scores, rows, total)
-    explained, ahead = explained_parts @ (four_zeros() + 1), _ahead(fixed, stop - start, targets is not None)
-    for first in range(rest, stop, TILE):
-        entries = range(np.uint64(first), np.uint64(min(first + TILE, stop)))
-        for n in entries:
-            prefetch(fixed, indices[min(n + ahead, np.uint64(len(indices) - 1))])
-            score = x @ fixed[indices[n]]
-            strength = -weights[n] * score
+    total, explained_parts, rest = zeros(fixed), four_zeros(), stop - (stop - start) % 4
+    for tile in range(start, rest, TILE):
+        first, last = np.uint64(tile), np.uint64(min(tile + TILE, rest))
+        for n in range(first, last, np.uint64(4)):
+            rows = _four_rows(fixed, indices, n, _is_cached(fixed, stop - start, targets is not None))
+            scores, wanted = four_dots(x, rows), four_zeros()
             if targets is not None:
-                explained += targets[n] * score
-                strength += targets[n]
-            strengths[n % np.uint64(TILE)] = strength
-        for n in entries:
-            total += strengths[n % np.uint64(TILE)] * fixed[indices[n]]
+                wanted = four_of(targets, n)
+                explained_parts += wanted * scores
+            misses = wanted - four_of(weights, n) * scores
+            if fits_four(fixed):
+                total = four_sum(misses, rows, total)
+            else:
+                strengths[(n - first) // np.uint64(4)] = misses
+        if not fits_four(fixed):
+            for n in range(first, last):
+                total += strengths[0, n - first] * fixed[indices[n]]
+    explained = explained_parts @ (four_zeros() + 1)
+    for n in range(np.uint64(rest), np.uint64(stop)):
+        y, target = fixed[indices[n]], np.float32(0) if targets is None else targets[n]
+        score = x @ y
+        explained += target * score
+        total += (target - weights[n] * score) * y
     return total, explained
 
 
@@ -143,7 +133,7 @@ def _conjugate_gradients(
     diagonal: Table,
     ridge: ndarray,
     steps: int,
-    scratch: ndarray,
+    scratch: Table,
     first: int,
     last: int,
 ) -> float:

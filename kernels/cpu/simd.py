@@ -144,8 +144,7 @@ def _load(context: Any, builder: Any, signature: Any, args: Any) -> ir.Value:
 
 def _unpack_bfloat16(builder: Any, chunk: ir.Value) -> list[ir.Value]:
     words = builder.bitcast(chunk, kind := ir.VectorType(INT, LANES))
-    high, low = builder.and_(words, kind([-(2**16)] * LANES)), builder.shl(words, kind([16] * LANES))
-    return [builder.bitcast(half, CHUNK) for half in (high, low)]
+    return [chunk, builder.bitcast(builder.shl(words, kind([16] * LANES)), CHUNK)]
 
 
 @lower_builtin(operator.setitem, TableType, types.Any, types.Any)

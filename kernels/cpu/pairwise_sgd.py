@@ -7,6 +7,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
+from penchant.kernels.cpu.bfloat16 import as_bfloat16
 from penchant.kernels.cpu.jit import kernel
 from penchant.kernels.cpu.logistic import exp
 from penchant.kernels.cpu.schedule import in_stages, row_at
@@ -15,6 +16,8 @@ from penchant.kernels.cpu.threads import even_spans, in_parallel
 
 AHEAD = 6
 ONE = np.float32(1)
+# Candidates are scored in bfloat16 if their table outgrows a core's cache, and each row is read often enough to pay.
+CACHED_FLOATS, READS_THAT_PAY = 2**18, 32
 
 
 def pairwise_sgd(
@@ -31,15 +34,17 @@ def pairwise_sgd(
 
         −ln σ(p_u·q_i − p_u·q_j) + ½ (λ_u ‖p_u‖² + λ_i ‖q_i‖² + λ_j ‖q_j‖²)
 
-    `j` is whichever of the row's `candidates` scores best when the call starts.
+    `j` is whichever of the row's `candidates` scores best when the call starts, in a large table to within rounding.
     Each user's triples must be adjacent. Returns the sum of the first term.
     """
     tables = Table(user_factors), Table(item_factors)
     negatives = candidates[:, 0]
     if candidates.shape[1] > 1:
         negatives = torch.empty_like(users)
+        is_rounded = item_factors.numel() > CACHED_FLOATS and candidates.numel() > READS_THAT_PAY * len(item_factors)
+        scored = tables[0], as_bfloat16(item_factors) if is_rounded else tables[1]
         arrays = users.numpy(), candidates.numpy(), negatives.numpy()
-        in_parallel(lambda span: _hardest(*tables, *arrays, *span), even_spans(len(users), candidates.shape[1]))
+        in_parallel(lambda span: _hardest(*scored, *arrays, *span), even_spans(len(users), candidates.shape[1]))
     rate = np.float32(learning_rate)
     keep = tuple(np.float32(1 - learning_rate * strength) for strength in regularization)
     columns = users.numpy(), positives.numpy(), negatives.numpy()
@@ -61,7 +66,7 @@ def _hardest(
         later = min(n + ahead, stop - 1)
         prefetch(user_factors, users[later])
         p, best, choice = user_factors[users[n]], np.float32(-np.inf), candidates[n, 0]
-        for column in range(candidates.shape[1]):
+        for column in range(np.uint64(candidates.shape[1])):
             prefetch(item_factors, candidates[later, column])
             score = p @ item_factors[candidates[n, column]]
             choice = candidates[n, column] if score > best else choice

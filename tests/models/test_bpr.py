@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import penchant
+from penchant import kernels
 from tests.support import loader, plays, untrained
 
 
@@ -34,6 +35,16 @@ def test_a_whole_batch_on_threads_follows_the_gradient_and_reports_the_loss(back
     with torch.no_grad():
         assert float(model.fused_step(batch)) == pytest.approx(loss.item(), rel=1e-3)
         torch.testing.assert_close((before - model.item_factors) / 1e-4, model.item_factors.grad, atol=0.01, rtol=0.02)
+
+
+def test_the_hardest_candidate_of_a_large_table_is_found_to_within_rounding(monkeypatch):
+    monkeypatch.setattr("penchant.kernels.cpu.pairwise_sgd.CACHED_FLOATS", 0)
+    users, items, candidates = torch.randn(500, 40), torch.randn(30, 40), torch.randint(1, 30, (500, 8)).int()
+    items[0], scores = 0, (users @ items.T).gather(1, candidates.long())
+    losses = torch.nn.functional.softplus(scores.amax(1)).sum()  # of a positive whose score is 0
+    numbers = torch.arange(500).int()
+    loss = kernels.pairwise_sgd(users, items, numbers, 0 * numbers, candidates, 0.0, (0, 0, 0), seed=0)
+    assert loss == pytest.approx(losses.item(), rel=1e-4)
 
 
 @pytest.mark.parametrize(

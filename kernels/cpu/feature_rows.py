@@ -109,9 +109,8 @@ def scalar_sum(scalar: FeatureRows, example: np.uint64, step: int) -> float32:
 @inline
 def step_scalars(scalar: FeatureRows, example: np.uint64, step: int, push: float32, keep_by_kind: ndarray) -> None:
     (first, count), addresses = _span(scalar, example), scalar.addresses[step & LOCATED - 1]
-    upcoming = addresses[0]  # read a turn early, or each load would wait for the address of the store before it
     for n in range(count):
-        row, upcoming = table_at(scalar.table, upcoming), addresses[n + NEXT]
+        row = table_at(scalar.table, addresses[n])
         row[0, 0] = keep_by_kind[scalar.kinds[first + n]] * row[0, 0] + push * scalar.values[first + n]
 
 
@@ -131,7 +130,6 @@ def add_latent(latent: FeatureRows, example: np.uint64, step: int, vectors: Tabl
 @inline
 def step_latent(latent: FeatureRows, example: np.uint64, step: int, push: float32, keep: float32, pulls: Table) -> None:
     (first, count), addresses = _span(latent, example), latent.addresses[step & LOCATED - 1]
-    upcoming = addresses[0]
     for n in range(count):
-        row, upcoming = table_at(latent.table, upcoming), addresses[n + NEXT]
+        row = table_at(latent.table, addresses[n])
         row[0] = keep * row[0] + push * latent.values[first + n] * pulls[latent.kinds[first + n]]

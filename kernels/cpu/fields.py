@@ -170,7 +170,7 @@ def _number(
         start, slot = np.uint64(bounds[row, 0]), _first_slot(slots, hashes[row])
         size, number = np.uint64(bounds[row, 1]) - start, count
         while slots[slot]:
-            held = np.int64(np.uint32(slots[slot])) - 1
+            held = int(np.int64(np.uint32(slots[slot]))) - 1
             if slots[slot] >> HALF << HALF == hashes[row] and _is_same(words, start, size, known, offsets, held):
                 number = held
                 break

@@ -17,7 +17,7 @@ from penchant.kernels.sparse import Sparse
 COUNT, PRODUCT = range(2)  # columns of the sums, which lie side by side so that one instruction adds to both
 X, Y, XX, YY, XY = range(5)  # columns of the moments, which only Pearson needs
 FLAT = 1e-9  # a variance below this is rounding
-MIN_SIMILARITY = np.float32(1e-6)
+MIN_SIMILARITY = 1e-6
 AHEAD, PREFETCHED = 3, 128  # users, and entries of each; the hardware fetches the rest of a long history
 CACHE_LINE = 64
 GROUPS_PER_NEIGHBOR, BISECTIONS = 8, 10
@@ -99,7 +99,7 @@ def _take_similarity(other: int, sums: Table, moments: ndarray | None, scale: fl
 @inline
 def _reached_by(k: int, values: ndarray) -> np.float32:
     """A similarity that at least `k` of the values reach, and few more. Or else the least that counts."""
-    low, high = MIN_SIMILARITY, np.float32(1)
+    low, high = np.float32(MIN_SIMILARITY), np.float32(1)
     for _ in range(BISECTIONS):
         middle, reaching = np.sqrt(low * high), 0
         for n in range(np.uint64(len(values))):

@@ -114,7 +114,8 @@ def fit_model(
         trainer = _trainer(outputs, model, callbacks, limit, min(spacing, limit) if datamodule.validator else None)
         trainer.fit(model, datamodule=datamodule, ckpt_path=outputs.resume_from, weights_only=True)
         model.trainer = datamodule.trainer = None
-        trainer.callbacks = []  # some hold copies of the weights, and a Trainer lingers in reference cycles
+        # Some callbacks hold copies of the weights, and a Trainer lingers in reference cycles.
+        trainer.callbacks = []  # type: ignore[attr-defined]
     return model.eval(), stopper.best_epochs if stopper and stopper.best_epochs else trainer.current_epoch
 
 

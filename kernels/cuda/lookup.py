@@ -21,11 +21,11 @@ def find(matrix: Sparse, rows: Tensor, columns: Tensor) -> Tensor:
 
 
 @triton.jit
-def search(ordered: Pointer, low: Block, high: Block, wanted: Block) -> Block:
-    """The first place in [low, high) whose value is above `wanted`, or else `high`."""
+def search(ordered: Pointer, low: Block, high: Block, wanted: Block, LESS_PLACE: tl.constexpr = False) -> Block:
+    """The first place in [low, high) whose value, or value less its place, is above `wanted`. Or else `high`."""
     while tl.max(high - low) > 0:
         middle, searching = (low + high) // 2, low < high
-        past = tl.load(ordered + middle, searching, 0) > wanted
+        past = tl.load(ordered + middle, searching, 0) > (wanted + middle if LESS_PLACE else wanted)
         low, high = tl.where(searching & ~past, middle + 1, low), tl.where(searching & past, middle, high)
     return low
 

@@ -19,7 +19,9 @@ KERNELS = [
     "least_squares._pull",
     "lookup._find",
     "pairwise_sgd._wave",
-    "sampling._draw",
+    "sampling._draw_by_weight",
+    "sampling._draw_uniformly",
+    "shuffle._shuffle",
     "top_k._search",
     "waves._apply",
 ]

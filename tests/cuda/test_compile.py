@@ -23,6 +23,7 @@ def test_the_launches_of_real_fits_compile_with_no_spills(launches, tmp_path):
     ranker.recommend("ann", k=10), ranker.recommend(k=39, deny=[rows["item"][0]])
     penchant.fit("als", rows, epochs=1, factors=64)
     penchant.fit("bpr", rows, epochs=1, sampler="popularity", deterministic=True)
+    penchant.fit("bpr", rows, epochs=1)
     penchant.fit("mf", rows, epochs=1)
     penchant.fit("svdfeature", rows, epochs=1, items=service.item_table())
 

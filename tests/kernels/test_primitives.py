@@ -40,13 +40,19 @@ def test_offsets_are_64_bit():
     assert users[-1, :2].tolist() == [0.5, -0.5]
 
 
+def test_a_long_row_is_shuffled_with_no_trace_of_its_order(backend):
+    _, columns, _ = kernels.shuffle_rows(sparse([[1] * 5000]), torch.tensor([0]).int(), seed=0)
+    assert columns.sort().values.tolist() == list(range(5000))
+    with_place_and_next = torch.stack([columns[:-1], torch.arange(4999), columns[1:]]).float().corrcoef()
+    assert with_place_and_next[0, 1:].abs().max() < 0.05
+
+
 def test_rows_are_shuffled_evenly_and_stay_whole(backend):
-    matrix = sparse([[1, 0, 1, 1], [0] * 4, [0, 1, 0, 0]])
-    orders = Counter()
-    for seed in range(600):
-        rows, columns, entries = kernels.shuffle_rows(matrix, torch.tensor([2, 1, 0]).int(), seed)
-        assert rows.tolist() == [2, 0, 0, 0]
+    matrix, orders = sparse([[0] * 4, [0, 1, 0, 0], *[[1, 0, 1, 1]] * 100]), Counter()
+    for seed in range(6):
+        rows, columns, entries = kernels.shuffle_rows(matrix, torch.arange(102).flip(0).int(), seed)
+        assert rows.tolist() == [*torch.arange(101, 1, -1).repeat_interleave(3).tolist(), 1]
         assert torch.equal(columns, matrix.indices[entries])
-        orders[tuple(entries.tolist())] += 1
-    assert orders.keys() == {(3, *order) for order in permutations(range(3))}
+        orders.update(map(tuple, columns[:-1].view(-1, 3).tolist()))
+    assert orders.keys() == set(permutations([0, 2, 3]))
     assert min(orders.values()) > 70

@@ -3,7 +3,7 @@
 FOLDER holds beauty/sequences.txt. LIBRARY is penchant or rectools.
 It stops at the target, or after the epoch in which it passes SECONDS.
 Seconds are processor time on one thread, and leave out the scoring. Each user's last item is the test. The item before
-it is part of their history, and is not trained on. RecTools needs Python 3.13 and pandas 2, so run it from an
+it is part of their history, and is not trained on. RecTools needs Python 3.13 or older and pandas 2, so run it from an
 environment of its own, with `rectools[torch]` installed.
 """
 
@@ -39,13 +39,13 @@ def with_penchant(train: pd.DataFrame, history: pd.DataFrame, report: Report) ->
 
 
 def with_rectools(train: pd.DataFrame, history: pd.DataFrame, report: Report) -> None:
-    """With the size of Penchant's model, and its own default loss, the full softmax."""
+    """With the size of Penchant's model, and a sampled softmax. Its default, the full one, is far slower here."""
     from rectools.dataset import Dataset
     from rectools.models import SASRecModel
 
     names = {"user": "user_id", "item": "item_id", "time": "datetime"}
     training, known = (Dataset.construct(rows.rename(columns=names).assign(weight=1)) for rows in (train, history))
-    model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=50)
+    model = SASRecModel(n_factors=64, n_blocks=2, n_heads=2, session_max_len=50, loss="sampled_softmax", n_negatives=32)
 
     def lists() -> pd.DataFrame:
         found = model.recommend(

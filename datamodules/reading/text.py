@@ -2,7 +2,6 @@
 
 import csv
 import re
-import sys
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -19,7 +18,6 @@ from penchant.datamodules.reading.quotes import CountedLines, refuse_open_quote
 from penchant.datamodules.reading.streams import UNREADABLE, open_bytes, open_text
 from penchant.datamodules.reading.table import HEAD_ROWS, NoRows, OneColumn, Table, for_each_column, thread_count
 from penchant.errors import InputError, counted
-lazy from penchant.datamodules.reading.regular import read_regular
 
 SEPARATORS = "\t", "::", ";", ",", "|", " "  # those that are rare inside a field come first
 PADDING = " +"  # columns lined up with spaces
@@ -29,7 +27,6 @@ TOO_FEW = "Add the missing fields, or remove the line."
 TOO_MANY = "Put quotes around a field that holds the separator."
 CODED_TEXT = pa.dictionary(pa.int32(), pa.string())
 BLOCK_BYTES = 2**23
-LARGE_BYTES = 2**25  # a smaller file is read before the kernels for a large one would load
 # What exports add among their rows: a comment, a total, or a count such as "(36 rows)".
 NOTE = re.compile(
     r"""#(\s|$)|\(?[\d,]+ rows?\b[^,;|]*$|(.*[,;|\t])?"?(grand |sub)?totals?:?"?([,;|\t]|$)""", re.IGNORECASE
@@ -109,7 +106,7 @@ class TextTable(Table):
         # Tab-separated files often hold stray quotes as plain text, so there a quote first counts as text.
         for quoted in [False, True] if self.separator == "\t" else [len(self.separator) == 1]:
             try:
-                table = self._parse_if_regular(columns, quoted) or self._parse(columns, quoted)
+                table = self._parse(columns, quoted)
             except (pa.ArrowInvalid, UnicodeError, *UNREADABLE):
                 continue
             table = pa.table(for_each_column(_tidy, table.columns, len(table)), names=table.column_names)
@@ -122,14 +119,6 @@ class TextTable(Table):
             self.kept = ~np.any(list(found.values()), 0) if found else None
             return table if self.kept is None else table.filter(self.kept)
         raise self._malformed()
-
-    def _parse_if_regular(self, columns: Mapping[str, int], quoted: bool) -> pa.Table | None:
-        """The kernels need torch, which is too slow to import for this alone."""
-        is_worthwhile = self.path.stat().st_size >= LARGE_BYTES and "torch" in sys.modules
-        is_plain = self.encoding == "utf-8" and len(self.separator) == 1 and len(set(columns.values())) == len(columns)
-        if is_worthwhile and is_plain:
-            return read_regular(self.path, self.skipped_lines, self.width, columns, self.separator, quoted)
-        return None
 
     def _parse(self, columns: Mapping[str, int], quoted: bool) -> pa.Table:
         """Columns are dictionary-encoded to save memory, except for times, which seldom repeat."""

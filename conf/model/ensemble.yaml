@@ -9,7 +9,7 @@ usual_members:
   labels: [bayes, {model: logistic, item_biases: true, given_features: false}]
 blender: null      # linear, trees, meta or network; null takes the best on validation
 time_features: true  # give the trees repeats, gaps, trends and ages, in a ranking with times
-count_floor: 0     # an item's count of rows is raised to at least this before the trees see it
+count_floor: 0     # an item's count of rows is raised to at least this before the blender sees it
 candidates: 100    # for a ranking, how many of each member's top items are reranked
 blend_folds: null  # also blend on this many folds of the training part; null is 5 for few ratings split at random,
                    # and 1 or 2 earlier periods for a ranking split by date

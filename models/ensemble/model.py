@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 import torch
 from pydantic import Field
 from torch import Tensor, nn
-from torch.nn.functional import softsign
+from torch.nn.functional import hardshrink, softsign
 
 from penchant import kernels
 from penchant.datamodules.data.dataset import Needs
@@ -26,6 +26,7 @@ from penchant.models.ensemble.time_features import TimeFeatures
 Members = Annotated[list[str | dict[str, Any]], Field(min_length=1, max_length=32)]
 USERS_AT_ONCE = 512
 HEAD = 10  # the mean of this many scores stands for the top of a member's list
+ROUNDING = 1e-4  # of a list's span: scores this close are one, as a member's top-k and its `predict` round differently
 
 
 class Pool(NamedTuple):
@@ -170,8 +171,9 @@ class Ensemble(Model, name="ensemble"):
         for ranker, levels in zip(self.rankers, pool.levels, strict=True):
             scores, bottom = ranker.predict(users, items), levels[:, -1]
             span = (levels[:, :HEAD].mean(1) - bottom).clamp(min=1e-6)[places]
-            ranks = _count_above(levels, places, scores + 1e-4 * span)
-            columns += [scores, ((scores - bottom[places]) / span).clamp(-3, 5), (ranks + 2).log()]
+            ranks = _count_above(levels, places, scores + ROUNDING * span)
+            scaled = hardshrink((scores - bottom[places]) / span, ROUNDING)
+            columns += [scores, scaled.clamp(-3, 5), (ranks + 2).log()]
         columns.append(self.meta(users, items, None))
         return torch.column_stack([*columns, self.time_features(users, items)] if self.time_features else columns)
 

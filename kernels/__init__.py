@@ -62,6 +62,7 @@ catalogue = _by_device(_top_k.catalogue)
 top_k = _by_device(_top_k.top_k)
 _exact_neighbors = _by_device(_item_neighbors.item_neighbors)
 gibbs_sweep = _by_device(_gibbs_sweep.gibbs_sweep)
+sparse_product = _by_device(_sparse_product.sparse_product)
 sparse_top_k = _by_device(_sparse_top_k.sparse_top_k)
 forest = _by_device(_forest.forest)
 
@@ -76,12 +77,6 @@ shuffle_rows = _by_device(_shuffle.shuffle_rows)
 def transposed(matrix: Sparse, columns: int, values: Tensor) -> tuple[Sparse, Tensor]:
     indptr, (rows, values) = group_by(matrix.indices, columns, matrix.rows, values)
     return Sparse(indptr, rows), values
-
-
-def sparse_product(left: Sparse, right: Sparse, values: Tensor, columns: int, weights: Tensor | None = None) -> Tensor:
-    """`left.times_sparse`, which is quick only on a GPU."""
-    multiply = Sparse.times_sparse if values.is_cuda else _sparse_product.sparse_product
-    return multiply(left, right, values, columns, weights)
 
 
 def item_neighbors(

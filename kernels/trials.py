@@ -99,6 +99,11 @@ def top_k(run: Run) -> list[Tensor]:
     return [*alone, *run("top_k", queries, catalogue, 3, seen, rows)]
 
 
+def sparse_product(run: Run) -> list[Tensor]:
+    left, right = _matrix(_mask()), _matrix(_mask(ITEMS))
+    return [run("sparse_product", left, right, torch.rand(len(right.indices)), ITEMS, torch.rand(len(left.indices)))]
+
+
 def sparse_top_k(run: Run) -> list[Tensor]:
     seen, votes = _matrix(_mask()), _matrix(_mask(ITEMS))
     return run("sparse_top_k", seen, votes, _ids(9, len(votes.indices)).float(), 10, seen, torch.arange(USERS))
@@ -173,6 +178,7 @@ TRIALS: dict[str, Callable[[Run], list[Tensor]]] = {
     "sample_triples": sample_triples,
     "shuffle_rows": shuffle_rows,
     "sorted_distinct": sorted_distinct,
+    "sparse_product": sparse_product,
     "sparse_top_k": sparse_top_k,
     "top_k": top_k,
 }

@@ -10,7 +10,7 @@ from penchant.kernels.memory import new_table
 from penchant.kernels.sparse import Sparse
 
 
-def sparse_product(left: Sparse, right: Sparse, values: Tensor, columns: int, weights: Tensor | None) -> Tensor:
+def sparse_product(left: Sparse, right: Sparse, values: Tensor, columns: int, weights: Tensor | None = None) -> Tensor:
     """As `left.times_sparse`, with no list of the single products."""
     table = new_table(len(left.indptr) - 1, columns)
     arrays = [None if part is None else part.numpy() for part in (*left, weights, *right, values, table)]

@@ -42,6 +42,15 @@ def _masses(history: Sparse, weights: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 
 
 @triton.jit
+def _own_draws(owners: Pointer, indptr: Pointer, count: int, candidates: int, BLOCK: tl.constexpr) -> tuple[Block, ...]:
+    """This program's draws, whether each exists, and where its user's history starts and ends."""
+    n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
+    live = n < count
+    owner = tl.load(owners + n // candidates, live, 0)
+    return n, live, tl.load(indptr + owner), tl.load(indptr + owner + 1)
+
+
+@triton.jit
 def _random_below(limit: Block, seed: int, n: Block) -> Block:
     high, low, _, _ = tl.randint4x(seed, n)
     return (((high.to(tl.int64) & 0x7FFFFFFF) << 31) | (low.to(tl.int64) & 0x7FFFFFFF)) % tl.maximum(limit, 1)
@@ -60,10 +69,7 @@ def _draw_uniformly(
     BLOCK: tl.constexpr,
 ) -> None:
     """Before the user's seen item number j lie seen[j] − j unseen ones."""
-    n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    live = n < count
-    owner = tl.load(owners + n // candidates, live, 0)
-    first, end = tl.load(indptr + owner), tl.load(indptr + owner + 1)
+    n, live, first, end = _own_draws(owners, indptr, count, candidates, BLOCK)
     point = _random_below(items - (end - first), seed, n) - first
     tl.store(negatives + n, point + search(seen, first, end, point, LESS_PLACE=True), live)
 
@@ -82,10 +88,7 @@ def _draw_by_weight(
     seed: int,
     BLOCK: tl.constexpr,
 ) -> None:
-    n = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    live = n < count
-    owner = tl.load(owners + n // candidates, live, 0)
-    first, end = tl.load(indptr + owner), tl.load(indptr + owner + 1)
+    n, live, first, end = _own_draws(owners, indptr, count, candidates, BLOCK)
     base = tl.load(seen_before + first)
     point = _random_below(tl.load(before + items) - (tl.load(seen_before + end) - base), seed, n)
     point += tl.load(seen_before + search(unseen_before, first, end, point)) - base
